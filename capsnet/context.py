@@ -1,0 +1,113 @@
+"""Devices, and the array module that belongs to each. CuPy is imported on first use."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from capsnet.errors import InputError
+
+__all__ = ["Context", "cpu", "gpu", "num_gpus", "try_gpu"]
+
+Array: TypeAlias = Any
+"""A NumPy or a CuPy array."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """The device that holds an array: `cpu()` or `gpu(i)`."""
+
+    device_type: str
+    device_id: int = 0
+
+    def __post_init__(self) -> None:
+        if self.device_type not in ("cpu", "gpu"):
+            raise ValueError(f"device_type must be 'cpu' or 'gpu', got {self.device_type!r}")
+
+    def __repr__(self) -> str:
+        return f"{self.device_type}({self.device_id})"
+
+
+def cpu(device_id: int = 0) -> Context:
+    """The host. As in MXNet the id is accepted, and all ids share one memory."""
+    return Context("cpu")
+
+
+def gpu(device_id: int = 0) -> Context:
+    """A CUDA device. Whether it exists is checked when an array is first put there."""
+    return Context("gpu", device_id)
+
+
+def try_gpu(device_id: int = 0) -> Context:
+    """`gpu(device_id)` if it is usable, or else `cpu()`."""
+    return gpu(device_id) if 0 <= device_id < num_gpus() else cpu()
+
+
+def num_gpus() -> int:
+    """How many GPUs CuPy can use."""
+    return probe_gpus()[0]
+
+
+def probe_gpus() -> tuple[int, str | None]:
+    """The number of usable GPUs and, when that is 0, the reason."""
+    try:
+        cupy = import_module("cupy")
+    except ImportError as error:
+        if error.name != "cupy":
+            return 0, f"CuPy is installed but does not load ({error})"
+        return 0, "CuPy is not installed (it comes with the extras cuda12 and cuda13)"
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        return 0, f"CuPy finds no usable NVIDIA driver or device ({error})"
+    return count, None if count else "CuPy finds no CUDA device"
+
+
+def module_for(ctx: Context) -> Any:
+    """NumPy or CuPy, whichever makes arrays on `ctx`. Raises if that device is not usable."""
+    if ctx.device_type == "cpu":
+        return np
+    count, reason = probe_gpus()
+    if not 0 <= ctx.device_id < count:
+        reason = reason or f"the GPUs are numbered 0 to {count - 1}"
+        raise InputError(f"cannot use {ctx}: {reason}. Choose another device, such as the CPU.")
+    return sys.modules["cupy"]
+
+
+def is_gpu_array(value: object) -> bool:
+    """Whether `value` is a CuPy array. Nobody can hold one before CuPy is imported."""
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(value, cupy.ndarray)
+
+
+def array_module(array: Array) -> Any:
+    """NumPy or CuPy, whichever `array` belongs to."""
+    return sys.modules["cupy"] if is_gpu_array(array) else np
+
+
+def context_of(array: Array) -> Context:
+    """The device that holds `array`."""
+    return gpu(array.device.id) if is_gpu_array(array) else cpu()
+
+
+def using(ctx: Context) -> AbstractContextManager[Any]:
+    """A scope in which new arrays and kernel launches go to `ctx`."""
+    if ctx.device_type == "cpu":
+        return nullcontext()
+    return module_for(ctx).cuda.Device(ctx.device_id)
+
+
+def to_host(array: Array) -> Array:
+    """`array` as a NumPy array: itself, or a copy from the GPU."""
+    return array.get() if is_gpu_array(array) else array
+
+
+def to_context(array: Array, ctx: Context) -> Array:
+    """`array` on `ctx`: itself if it is there already, or else a copy."""
+    if ctx.device_type == "cpu":
+        return to_host(array)
+    with using(ctx):
+        return module_for(ctx).asarray(array)

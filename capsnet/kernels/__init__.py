@@ -1,0 +1,1 @@
+"""Fused kernels on raw NumPy or CuPy arrays."""

@@ -1,0 +1,1 @@
+"""Squash and dynamic routing: one face, and an array, a C++ and a CUDA body."""
