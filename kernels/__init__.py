@@ -1,0 +1,1 @@
+"""Native source, installed as `capsnet.kernels.sources`. Import `capsnet.kernels` to run it."""
