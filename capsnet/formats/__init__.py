@@ -1,0 +1,3 @@
+"""Bytes on disk, one module per format. Readers return NumPy arrays or raise `InputError`."""
+
+__all__: list[str] = []
