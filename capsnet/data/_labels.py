@@ -1,0 +1,143 @@
+"""Labels as users store them, checked and turned into class indices."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from capsnet.data._images import as_array
+from capsnet.errors import InputError
+
+_NAMES_SHOWN = 12
+_WIDEST_GAP = 10
+_RARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The distinct labels as text, in class order, and each row's index into them."""
+
+    distinct: tuple[str, ...]
+    rows: NDArray[np.int64]
+    are_numbers: bool
+    name: str
+
+    def indices_in(self, known: Sequence[str], whose: str, remedy: str) -> NDArray[np.int64]:
+        """Each row's index into `known`. A label that is not there is an error."""
+        places = {label: index for index, label in enumerate(known)}
+        indices = np.array([places.get(label, -1) for label in self.distinct], np.int64)[self.rows]
+        unknown = np.flatnonzero(indices < 0)
+        if unknown.size:
+            label = self.distinct[self.rows[unknown[0]]]
+            raise InputError(
+                f"{self.name} has the label {label!r} in row {unknown[0]}, which is out of range: "
+                f"{whose} {listing(known)}. {remedy}"
+            )
+        return indices
+
+
+def as_labels(value: Any, name: str) -> Labels:
+    """Read (N,) or (N, 1) whole numbers, booleans or text, or (N, classes) one-hot rows."""
+    y = as_array(value, name)
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    elif y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "buif":
+        y = _from_one_hot(y, name)
+    if y.ndim != 1 or y.dtype.kind not in "buifSU":
+        raise InputError(
+            f"{name} has the shape {y.shape} and the type {y.dtype}. Labels must be whole numbers "
+            "or text of shape (N,), or one-hot rows of shape (N, classes)."
+        )
+    if y.dtype.kind in "SU":
+        return _from_text(y, name)
+    _check_numbers(y, name)
+    values, rows = np.unique(y, return_inverse=True)
+    return Labels(tuple(str(int(value)) for value in values), rows.astype(np.int64), True, name)
+
+
+def refuse_strays(labels: Labels) -> None:
+    """Refuse a number such as 255 among 0 to 9, which marks a missing label and is no class.
+
+    Strays are a few values above a run that counts up from 0 or 1, either far above it or rare.
+    """
+    if not labels.are_numbers:
+        return
+    values = [int(label) for label in labels.distinct]
+    counts = np.bincount(labels.rows)
+    for size in range(len(values) // 2 + 1, len(values)):
+        top, stray = values[size - 1], values[size]
+        if values[0] > 1 or stray == top + 1 or top >= 2 * size:
+            continue
+        is_far = stray - top > max(_WIDEST_GAP, size)
+        if is_far or counts[size:].sum() < _RARE * counts[:size].min():
+            raise InputError(
+                f"{labels.name} has the label {stray} in row {np.argmax(labels.rows == size)}, "
+                f"which is out of range: the labels below it run from {values[0]} to {top}. "
+                "Correct or drop such rows. If it is a real class, store the labels as text, "
+                "with y.astype(str)."
+            )
+
+
+def numbers_up_to(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
+
+
+def listing(names: Sequence[str]) -> str:
+    """`names` for a message: quoted, and cut short if there are many."""
+    if len(names) > 2 and tuple(names) == numbers_up_to(len(names)):
+        return f"0 to {len(names) - 1}"
+    shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
+    return shown if len(names) <= _NAMES_SHOWN else f"{shown} and {len(names) - _NAMES_SHOWN} more"
+
+
+def natural_order(text: str) -> tuple[list[str | tuple[int, str]], str]:
+    """A sort key that puts "img2" before "img10"."""
+    pieces = re.split(r"0*([0-9]+)", text)
+    return [(len(piece), piece) if i % 2 else piece for i, piece in enumerate(pieces)], text
+
+
+def _check_numbers(y: NDArray[Any], name: str) -> None:
+    faults = (
+        (~np.isfinite(y), "Give those rows a class or drop them."),
+        (y < 0, "Number the classes from 0 or 1, and drop rows that have no class."),
+        (y != np.floor(y), "Classes are whole numbers or text, not measurements."),
+    )
+    for is_bad, remedy in faults:
+        if is_bad.any():
+            row = np.argmax(is_bad)
+            raise InputError(
+                f"{name} has the label {y[row]} in row {row}, which is out of range. {remedy}"
+            )
+
+
+def _from_one_hot(y: NDArray[Any], name: str) -> NDArray[Any]:
+    is_one_hot = ((y == 1).sum(axis=1) == 1) & ((y != 0).sum(axis=1) == 1)
+    if not is_one_hot.all():
+        raise InputError(
+            f"{name} has the shape {y.shape}, but row {np.argmin(is_one_hot)} is not one-hot: "
+            "a single 1 among zeros. Give each image one class."
+        )
+    return y.argmax(axis=1)
+
+
+def _from_text(y: NDArray[Any], name: str) -> Labels:
+    values, rows = np.unique(y, return_inverse=True)
+    try:
+        texts = [(v if isinstance(v, bytes) else v.encode()).decode() for v in values.tolist()]
+    except (ValueError, SystemError) as error:
+        raise InputError(f"{name} is not valid text. Store it as str or UTF-8 bytes.") from error
+    # Padding, and the way macOS spells accents, must not split a class in two.
+    texts = [unicodedata.normalize("NFC", text).strip() for text in texts]
+    for index, text in enumerate(texts):
+        if text in ("", "nan"):  # "nan" is what astype(str) makes of a missing value.
+            raise InputError(
+                f"{name} has no label in row {np.argmax(rows == index)}: it holds {text!r}. "
+                "Give those rows a class or drop them."
+            )
+    distinct = tuple(sorted(set(texts), key=natural_order))
+    places = {text: index for index, text in enumerate(distinct)}
+    return Labels(distinct, np.array([places[text] for text in texts], np.int64)[rows], False, name)

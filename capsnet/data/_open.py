@@ -1,0 +1,60 @@
+"""What `--data` and `data=` may be."""
+
+import difflib
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from capsnet.data._catalogue import FASHION_CLASSES, NAMED_SETS
+from capsnet.data._files import open_npz, open_path
+from capsnet.data._named import open_named
+from capsnet.data._source import Source, Stored, assemble
+from capsnet.errors import InputError
+from capsnet.formats._reading import unreadable
+
+_BUNDLED = "fashion-small"
+_BUNDLED_FILE = Path(__file__).parent / "bundled" / "fashion_2000_500.npz"
+_NAMES = (_BUNDLED, *NAMED_SETS)
+
+
+def open_source(data: str | os.PathLike[str] | tuple[Any, Any] | None = None) -> Source:
+    """Read and check a data set.
+
+    `data` is one of:
+    - None or "fashion-small", the bundled 2,000 + 500 images of Fashion-MNIST;
+    - "mnist", "fashion-mnist" or "cifar10", which are downloaded if they are not on disk;
+    - the path of a .npz file, of a folder of IDX or CIFAR binary files, or of CIFAR's .tar.gz;
+    - arrays `(x, y)`, which become the training part. `y` may be None.
+
+    A name wins over a folder of that name; "./mnist" means the folder. The source's `name` is
+    the name, the absolute path, or "arrays".
+    """
+    if isinstance(data, tuple | list) and len(data) == 2:
+        return assemble("arrays", {"train": Stored(data[0], data[1], "x", "y")})
+    if data is None:
+        data = _BUNDLED
+    if not isinstance(data, str | os.PathLike):
+        raise InputError(
+            f"data must be a name, a path or a pair of arrays (x, y), got {type(data).__name__}."
+        )
+    if data == _BUNDLED:
+        return replace(open_npz(_BUNDLED_FILE, FASHION_CLASSES), name=_BUNDLED, can_flip=True)
+    if isinstance(data, str) and data in NAMED_SETS:
+        return open_named(data)
+    path = Path(os.path.expanduser(data))  # noqa: PTH111 (Path.expanduser raises on "~typo")
+    try:
+        if not os.fspath(data) or not path.exists():
+            raise _not_found(os.fspath(data))
+        return replace(open_path(path), name=str(path.resolve()))
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def _not_found(data: str) -> InputError:
+    nearest = difflib.get_close_matches(data.lower(), _NAMES, n=1)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else "Check the path."
+    return InputError(
+        f"{data!r} does not exist as a file or folder, and is not the name of a data set "
+        f"({', '.join(_NAMES)}). {hint}"
+    )

@@ -1,0 +1,155 @@
+"""From stored pixels to the float32 in [0, 1] that models see."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from capsnet.context import Array
+from capsnet.data._images import as_images
+from capsnet.data._part import Part
+from capsnet.errors import InputError
+
+_USUAL_WHITES = (1.0, 255.0, 65535.0)
+# Resampling and noise push pixels a little past black and white.
+_OVERSHOOT = 0.1
+_MOST_CLIPPED = 0.01
+_DIMMEST = 1 / 16
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """A run's image `shape` (C, H, W), and the stored values that stand for `black` and `white`.
+
+    Call it on any raw images. In a loop, `conform` each part once and `scale` each batch.
+    `dtype` is that of the training images.
+    """
+
+    shape: tuple[int, int, int]
+    black: float
+    white: float
+    dtype: str
+
+    @classmethod
+    def fit(cls, part: Part) -> "Preprocessing":
+        """Take the shape and the range from the training rows.
+
+        The range is 0 to 1, 0 to 255 or 0 to 65535 if the pixels are on one of those scales, and
+        otherwise, as for standardised data, their own minimum to maximum.
+        """
+        _, channels, height, width = part.x.shape
+        low, high = float(part.x.min()), float(part.x.max())
+        if white := _usual_white(part.x.dtype, low, high):
+            low, high = 0.0, white
+        elif not np.float32(low) < np.float32(high):
+            raise InputError(f"every pixel of {part.name} is {low:g}. Check how it was saved.")
+        return cls((channels, height, width), low, high, part.x.dtype.name)
+
+    def __call__(self, x: Any, name: str = "the input") -> NDArray[np.float32]:
+        """Raw images, or a single one, in any layout, as (N, C, H, W) float32 in [0, 1]."""
+        images = as_images(x, name, self.shape)
+        return to_unit_range(images, *self.range_of(images, name))
+
+    def conform(self, part: Part) -> Part:
+        """`part` checked against the training shape, and in the training data's units.
+
+        Every part that `fit` did not see must pass through here before `scale` gets its batches.
+        """
+        x = as_images(part.x, part.name, self.shape)
+        black, white = self.range_of(x, part.name)
+        if (black, white) != (self.black, self.white):
+            x = to_unit_range(x, black, white) * np.float32(self.white)
+        return replace(part, x=x)
+
+    def scale(self, batch: Array) -> Array:
+        """A NumPy or CuPy batch in the training data's units as new float32 in [0, 1].
+
+        It checks nothing, so it never waits for a GPU.
+        """
+        return to_unit_range(batch, self.black, self.white)
+
+    def range_of(self, x: NDArray[Any], name: str) -> tuple[float, float]:
+        """The values of `x` that stand for black and white. Refuses where that is in doubt."""
+        low, high = float(x.min()), float(x.max())
+        white = _usual_white(x.dtype, low, high)
+        if white and self.has_usual_range:
+            return 0.0, white
+        if self._covers(x, low, high) and (low == high or self._resembles(x, high, white)):
+            return self.black, self.white
+        remedy = (
+            "Give uint8 pixels, or floats from 0 to 1."
+            if self.has_usual_range
+            else "Give an array that is scaled as the training images were."
+        )
+        raise InputError(
+            f"{name} has {x.dtype} pixels from {low:g} to {high:g}, but the training images are "
+            f"{self.dtype} from {self.black:g} to {self.white:g}. {remedy}"
+        )
+
+    @property
+    def has_usual_range(self) -> bool:
+        """Whether the training images were plain pictures, to which others can be rescaled."""
+        return self.black == 0 and self.white in _USUAL_WHITES
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values for `json.dumps`, which `from_json` takes back."""
+        return {
+            "shape": list(self.shape),
+            "black": self.black,
+            "white": self.white,
+            "dtype": self.dtype,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Preprocessing":
+        problem = f"the stored preprocessing is damaged: {stored!r}. Use another checkpoint."
+        try:
+            channels, height, width = map(int, stored["shape"])
+            black, white = float(stored["black"]), float(stored["white"])
+            dtype = np.dtype(stored["dtype"]).name
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise InputError(problem) from error
+        if min(channels, height, width) < 1 or not -np.inf < black < white < np.inf:
+            raise InputError(problem)
+        return cls((channels, height, width), black, white, dtype)
+
+    def _covers(self, x: NDArray[Any], low: float, high: float) -> bool:
+        """Whether all but a few outliers of `x` lie in the training range."""
+        margin = _OVERSHOOT * (self.white - self.black)
+        floor, ceiling = np.float64(self.black - margin), np.float64(self.white + margin)
+        if floor <= low and high <= ceiling:
+            return True
+        clipped = np.count_nonzero(x < floor) + np.count_nonzero(x > ceiling)
+        return bool(clipped <= _MOST_CLIPPED * x.size)
+
+    def _resembles(self, x: NDArray[Any], high: float, usual_white: float | None) -> bool:
+        """Whether pixels inside the training range are in its units, and not just smaller."""
+        same_dtype = x.dtype.name == self.dtype
+        if self.has_usual_range:
+            return high >= _DIMMEST * self.white or (same_dtype and x.dtype.kind != "f")
+        if usual_white is None or (self.black >= 0 and self.white <= 2 * usual_white):
+            return True
+        # A plain picture, unless it is a dim one among 12-bit scans or the like.
+        return same_dtype and usual_white > 1 and high != usual_white
+
+
+def to_unit_range(x: Array, black: float, white: float) -> Array:
+    """New float32 with `black` at 0 and `white` at 1, clipped."""
+    scaled = x.astype(np.float32, order="C")
+    if black:
+        scaled -= np.float32(black)
+    scaled /= np.float32(white - black)
+    return scaled.clip(0, 1, out=scaled)
+
+
+def _usual_white(dtype: np.dtype[Any], low: float, high: float) -> float | None:
+    """1, 255 or 65535, if pixels with these extremes are on that scale."""
+    if low < -_OVERSHOOT * high:
+        return None
+    if high <= 1 + _OVERSHOOT:
+        return 1.0
+    if dtype == np.uint8:
+        return 255.0
+    return next((w for w in _USUAL_WHITES if w / 2 < high <= w * (1 + _OVERSHOOT)), None)

@@ -1,0 +1,95 @@
+"""What the readers share: opening a file, and reading no more than it really holds."""
+
+import gzip
+import math
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase
+from pathlib import Path
+from typing import IO, Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from capsnet.errors import InputError
+
+Stream: TypeAlias = IO[bytes] | BufferedIOBase
+
+FETCH_AGAIN = "Copy, download or save it again."
+_CHUNK_BYTES = 1 << 20
+
+
+def damaged(name: object, cause: object) -> InputError:
+    return InputError(f"{name} is damaged or cut off ({cause}). {FETCH_AGAIN}")
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    if isinstance(error, FileNotFoundError):
+        return InputError(f"{path} does not exist. Check the path.")
+    cause = error.strerror or error
+    return InputError(f"cannot read {path} ({cause}). Check the path and its permissions.")
+
+
+def list_folder(folder: Path) -> list[Path]:
+    """What `folder` holds, in name order."""
+    try:
+        return sorted(folder.iterdir())
+    except OSError as error:
+        raise unreadable(folder, error) from error
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[IO[bytes]]:
+    """The bytes of a file, with the system's errors turned into `InputError`."""
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+@contextmanager
+def open_unzipped(path: Path) -> Iterator[Stream]:
+    """The bytes of a file, decompressed if they are gzip. Browsers unpack without renaming."""
+    with open_file(path) as file:
+        is_gzip = file.read(3) == b"\x1f\x8b\x08"
+        file.seek(0)
+        if not is_gzip:
+            yield file
+            return
+        try:
+            with gzip.GzipFile(fileobj=file) as unzipped:
+                yield unzipped
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise damaged(path, error) from error
+
+
+def read_up_to(stream: Stream, size: int) -> bytearray:
+    """At most `size` bytes. Memory grows with what arrives, so a false `size` costs nothing."""
+    content = bytearray()
+    while chunk := stream.read(min(_CHUNK_BYTES, size - len(content))):
+        content += chunk
+    return content
+
+
+def read_array(
+    stream: Stream,
+    name: object,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    order: Literal["C", "F"] = "C",
+) -> NDArray[Any]:
+    """The rest of `stream` as the array that its header promised, in native byte order."""
+    if any(side < 0 for side in shape):
+        raise damaged(name, f"its header gives the shape {shape}")
+    size = math.prod(shape) * dtype.itemsize
+    content = read_up_to(stream, size + 1)
+    if len(content) != size:
+        found = "more" if len(content) > size else f"{len(content):,}"
+        raise damaged(name, f"the shape {shape} takes {size:,} bytes, and it holds {found}")
+    try:
+        array = np.frombuffer(content, dtype).reshape(shape, order=order)
+    except (ValueError, TypeError) as error:
+        raise damaged(name, f"its header gives the shape {shape}") from error
+    return array.astype(dtype.newbyteorder("="), copy=False)
