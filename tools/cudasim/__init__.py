@@ -1,0 +1,8 @@
+"""Checks for CUDA code on a machine without a GPU. docs/gpu.md says what they can and cannot show.
+
+executor  runs a kernel's own text on the CPU, and checks each access and each argument
+build     turns that text into a host library; native/ holds the runtime that it links to
+nvrtc     compiles the same text for real GPUs, and reports registers and spills
+standin   a strict imitation of the `cupy` module, on NumPy, whose RawKernel is the executor
+plugin    the pytest fixtures
+"""

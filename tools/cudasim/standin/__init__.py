@@ -1,0 +1,31 @@
+"""A strict stand-in for `cupy`: NumPy does the arithmetic, and the real CuPy says what is allowed.
+
+    with standin.installed() as cupy:       # now `import cupy` gives the stand-in
+        x = cupy.asarray(host_array)
+        with standin.no_sync():
+            y = capsnet.kernels.squash(x)   # runs squash.cu in the simulator
+
+Code that passes here should run on CuPy. The reverse need not hold, since the stand-in also
+refuses what is legal but slow or fragile. It has two devices.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+from tools.cudasim.standin.modules import cupy
+from tools.cudasim.standin.state import Launch, SyncError, no_sync, recording
+
+__all__ = ["Launch", "SyncError", "installed", "no_sync", "recording"]
+
+
+@contextmanager
+def installed() -> Iterator[ModuleType]:
+    """Put the stand-in in `sys.modules["cupy"]` for the scope."""
+    previous = sys.modules["cupy"]
+    sys.modules["cupy"] = cupy
+    try:
+        yield cupy
+    finally:
+        sys.modules["cupy"] = previous
