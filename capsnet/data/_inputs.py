@@ -18,6 +18,7 @@ from capsnet.formats.image import IMAGE_SUFFIXES, read_image
 from capsnet.formats.npy import is_npy, is_npz, npz_keys, read_npy, read_npz
 
 _IMAGE_KEYS = ("x_test", "x", "images", "x_valid", "x_val", "x_train")
+_DARKEST_VISIBLE = 0.2
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32).reshape(3, 1, 1)  # ITU-R BT.601
 
 
@@ -133,8 +134,14 @@ def _with_channels(
         colours = (colours * _LUMA).sum(axis=0, keepdims=True)
     elif channels >= 3 and len(colours) == 1:
         colours = colours.repeat(3, axis=0)
-    # Transparent pixels become black, as those that a shift uncovers do.
-    return np.concatenate([colours, alpha]) if channels in (2, 4) else colours * alpha
+    return np.concatenate([colours, alpha]) if channels in (2, 4) else _opaque(colours, alpha)
+
+
+def _opaque(colours: NDArray[np.float32], alpha: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The picture on black, or on white if it is dark ink that black would swallow."""
+    on_black = colours * alpha
+    is_ink = on_black.max() < _DARKEST_VISIBLE and alpha.any()
+    return on_black + (1 - alpha) if is_ink else on_black
 
 
 def _resized(planes: NDArray[np.float32], height: int, width: int) -> NDArray[np.float32]:

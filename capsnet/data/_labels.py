@@ -68,7 +68,7 @@ def refuse_strays(labels: Labels) -> None:
         return
     values = [int(label) for label in labels.distinct]
     counts = np.bincount(labels.rows)
-    for size in range(len(values) // 2 + 1, len(values)):
+    for size in range(max(2, len(values) // 2), len(values)):
         top, stray = values[size - 1], values[size]
         if values[0] > 1 or stray == top + 1 or top >= 2 * size:
             continue

@@ -16,7 +16,7 @@ _USUAL_WHITES = (1.0, 255.0, 65535.0)
 # Resampling and noise push pixels a little past black and white.
 _OVERSHOOT = 0.1
 _MOST_CLIPPED = 0.01
-_DIMMEST = 1 / 16
+_FAINTEST = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,13 @@ class Preprocessing:
     def range_of(self, x: NDArray[Any], name: str) -> tuple[float, float]:
         """The values of `x` that stand for black and white. Refuses where that is in doubt."""
         low, high = float(x.min()), float(x.max())
+        same_integers = x.dtype.name == self.dtype and x.dtype.kind in "ui"
+        if same_integers and self.black <= low and 1 < high <= self.white:
+            return self.black, self.white
         white = _usual_white(x.dtype, low, high)
         if white and self.has_usual_range:
             return 0.0, white
-        if self._covers(x, low, high) and (low == high or self._resembles(x, high, white)):
+        if self._covers(x, low, high) and self._resembles(x.dtype, low, high):
             return self.black, self.white
         remedy = (
             "Give uint8 pixels, or floats from 0 to 1."
@@ -118,21 +121,24 @@ class Preprocessing:
     def _covers(self, x: NDArray[Any], low: float, high: float) -> bool:
         """Whether all but a few outliers of `x` lie in the training range."""
         margin = _OVERSHOOT * (self.white - self.black)
-        floor, ceiling = np.float64(self.black - margin), np.float64(self.white + margin)
+        floor, ceiling = self.black - margin, self.white + margin
+        if self.black >= 0:
+            floor = max(floor, -_OVERSHOOT * high)  # Standardised pixels are small, but not dim.
         if floor <= low and high <= ceiling:
             return True
-        clipped = np.count_nonzero(x < floor) + np.count_nonzero(x > ceiling)
-        return bool(clipped <= _MOST_CLIPPED * x.size)
+        clipped = (x < np.float64(floor)) | (x > np.float64(ceiling))
+        return bool(clipped.mean() <= _MOST_CLIPPED)
 
-    def _resembles(self, x: NDArray[Any], high: float, usual_white: float | None) -> bool:
-        """Whether pixels inside the training range are in its units, and not just smaller."""
-        same_dtype = x.dtype.name == self.dtype
-        if self.has_usual_range:
-            return high >= _DIMMEST * self.white or (same_dtype and x.dtype.kind != "f")
-        if usual_white is None or (self.black >= 0 and self.white <= 2 * usual_white):
+    def _resembles(self, dtype: np.dtype[Any], low: float, high: float) -> bool:
+        """Whether pixels inside the training range are in its units, and not in smaller ones."""
+        if low == high:
             return True
-        # A plain picture, unless it is a dim one among 12-bit scans or the like.
-        return same_dtype and usual_white > 1 and high != usual_white
+        usual_white = _usual_white(dtype, low, high)
+        if usual_white and (self.black < 0 or self.white > 2 * usual_white):
+            return False  # A plain picture that was not transformed as the training images were.
+        if not self.has_usual_range and dtype.kind == np.dtype(self.dtype).kind == "f":
+            return True  # Outliers stretch such a range far past the contrast of one image.
+        return high - low >= _FAINTEST * (self.white - self.black)
 
 
 def to_unit_range(x: Array, black: float, white: float) -> Array:

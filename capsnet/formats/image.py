@@ -45,6 +45,8 @@ def read_image(path: Path) -> NDArray[Any]:
             ) from error
         except Image.DecompressionBombError as error:
             raise InputError(f"{path} is too large: {error} Scale it down.") from error
+        except MemoryError as error:
+            raise damaged(path, "it declares more data than fits in memory") from error
         except (OSError, ValueError, TypeError, SyntaxError, EOFError, struct.error) as error:
             raise damaged(path, error) from error
     return np.atleast_3d(pixels).transpose(2, 0, 1)

@@ -18,6 +18,8 @@ from capsnet.formats._reading import damaged, open_file, read_array
 
 __all__ = ["is_npy", "is_npz", "npz_keys", "read_npy", "read_npz"]
 
+# A header is a Python literal after a length, and a false length can ask for 4 GB.
+_HEADER_ERRORS = (ValueError, TypeError, SyntaxError, TokenError, MemoryError)
 # zipfile reports an encrypted member or an unknown compression method as a RuntimeError.
 _ZIP_ERRORS = (
     zipfile.BadZipFile,
@@ -81,7 +83,7 @@ def _read(stream: IO[bytes], name: str) -> NDArray[Any]:
                 shape, fortran_order, dtype = npy_format.read_array_header_1_0(stream)
             else:
                 shape, fortran_order, dtype = npy_format.read_array_header_2_0(stream)
-    except (ValueError, TypeError, SyntaxError, TokenError) as error:
+    except _HEADER_ERRORS as error:
         raise damaged(name, "it has no valid .npy header") from error
     if dtype.hasobject:
         raise InputError(

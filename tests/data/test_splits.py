@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from capsnet.data import Part, per_class, split_validation
+from capsnet.errors import InputError
+
+
+def part_with(class_sizes):
+    """Shuffled rows whose one pixel is their row number."""
+    y = np.random.default_rng(0).permutation(np.repeat(np.arange(len(class_sizes)), class_sizes))
+    return Part(np.arange(len(y)).reshape(-1, 1, 1, 1), y)
+
+
+def rows(part):
+    return part.x.ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "fraction", "expected"),
+    [
+        ([100, 50, 0, 10], 0.1, [10, 5, 0, 1]),
+        ([20, 1, 2], 0.5, [11, 0, 1]),
+        ([3, 2, 1], 0.99, [2, 1, 0]),
+        ([3, 2], 0.01, [1, 0]),
+    ],
+)
+def test_the_split_is_stratified_and_disjoint(sizes, fraction, expected):
+    part = part_with(sizes)
+    train, valid = split_validation(part, fraction, seed=3)
+    assert np.bincount(valid.y, minlength=len(sizes)).tolist() == expected
+    assert sorted(rows(train) + rows(valid)) == rows(part)
+    for piece in (train, valid):
+        np.testing.assert_array_equal(piece.y, part.y[rows(piece)])
+
+
+def test_many_tiny_classes_still_give_the_fraction():
+    _, valid = split_validation(part_with([3] * 100), 0.1, seed=0)
+    assert len(set(valid.y)) == len(valid) == 30
+
+
+def test_unlabelled_rows_are_split_too():
+    train, valid = split_validation(Part(part_with([20]).x), 0.25, seed=0)
+    assert (len(train), len(valid), valid.y) == (15, 5, None)
+
+
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda part, seed: split_validation(part, 0.2, seed)[1],
+        lambda part, seed: per_class(part, 5, seed),
+    ],
+)
+def test_the_seed_decides(choose):
+    part = part_with([50, 50])
+    assert rows(choose(part, 1)) == rows(choose(part, 1)) != rows(choose(part, 2))
+
+
+def test_per_class_keeps_small_classes_and_smaller_subsets():
+    part = part_with([30, 2, 9])
+    few, more = per_class(part, 3, seed=1), per_class(part, 8, seed=1)
+    assert np.bincount(more.y).tolist() == [8, 2, 8]
+    assert set(rows(few)) < set(rows(more))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: split_validation(part_with([1, 1]), 0.5, 0), "leaves none for validation"),
+        (lambda: split_validation(part_with([9]), 1.0, 0), "between 0 and 1"),
+        (lambda: split_validation(part_with([9]), np.nan, 0), "between 0 and 1"),
+        (lambda: split_validation(part_with([9]), 0.1, -1), "seed must be"),
+        (lambda: per_class(part_with([9]), 0, 0), "at least 1"),
+        (lambda: per_class(Part(part_with([9]).x), 1, 0), "no labels"),
+    ],
+)
+def test_impossible_requests_are_refused(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
