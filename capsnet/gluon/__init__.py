@@ -1,0 +1,21 @@
+"""Blocks, parameters and the trainer, after MXNet's Gluon."""
+
+from capsnet.gluon import data, loss, nn, utils
+from capsnet.gluon._block import Block, HybridBlock
+from capsnet.gluon._parameter import Constant, DeferredInitializationError, Parameter
+from capsnet.gluon._parameter_dict import ParameterDict
+from capsnet.gluon._trainer import Trainer
+
+__all__ = [
+    "Block",
+    "Constant",
+    "DeferredInitializationError",
+    "HybridBlock",
+    "Parameter",
+    "ParameterDict",
+    "Trainer",
+    "data",
+    "loss",
+    "nn",
+    "utils",
+]

@@ -1,0 +1,286 @@
+"""Blocks: the layers and the nets that are built from them."""
+
+import itertools
+import textwrap
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
+
+from capsnet import nd
+from capsnet.context import Array, cpu
+from capsnet.gluon._files import FileName, check_fit, is_numeric, load_arrays, save_arrays
+from capsnet.gluon._parameter import Devices, Init, Parameter, one_device
+from capsnet.gluon._parameter_dict import ParameterDict
+from capsnet.nd._array import DType
+
+
+class _Naming(threading.local):
+    """The block whose `name_scope` is open. Names are labels only: files go by attribute path."""
+
+    block: "Block | None" = None
+
+
+_naming = _Naming()
+_top_level_counts: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+
+
+def _members(path: str, value: object, within: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """The blocks and parameters in `value`, which may be one or nested containers of them."""
+    if isinstance(value, Block | Parameter):
+        yield path, value
+    elif isinstance(value, list | tuple | dict) and id(value) not in within:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _members(f"{path}.{key}", item, (*within, id(value)))
+
+
+class Block:
+    """The base class of layers and nets. A subclass defines `forward`.
+
+    Every Block and Parameter that is an attribute, or in a list, tuple or dict that is one,
+    belongs to the block. `params=other.params` shares the parameters of another block.
+    """
+
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+        outer = _naming.block
+        if prefix is None:
+            kind = self._kind()
+            number = next(_top_level_counts[kind]) if outer is None else outer._number(kind)
+            prefix = f"{kind}{number}_"
+        self._prefix: str = prefix if outer is None else outer._prefix + prefix
+        self._opens_scope = bool(prefix)
+        if params is not None:
+            self._params = ParameterDict(params.prefix, params)
+        elif outer is not None:
+            self._params = ParameterDict(outer._params.prefix + prefix, outer._params._shared)
+        else:
+            self._params = ParameterDict(prefix)
+        self._counts: Counter[str] = Counter()
+        self._children: dict[str, Block] = {}
+
+    def _kind(self) -> str:
+        return type(self).__name__.lower()
+
+    def _number(self, kind: str) -> int:
+        self._counts[kind] += 1
+        return self._counts[kind] - 1
+
+    @property
+    def prefix(self) -> str:
+        return self._prefix
+
+    @property
+    def name(self) -> str:
+        return self._prefix.removesuffix("_")
+
+    @property
+    def params(self) -> ParameterDict:
+        """This block's own parameters. `params.get(name, ...)` makes one."""
+        if "_params" not in vars(self):
+            raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__() first")
+        return self._params
+
+    @contextmanager
+    def name_scope(self) -> Iterator[None]:
+        """Blocks made in this scope get this block's prefix before their own. It is optional."""
+        outer = _naming.block
+        _naming.block = self if self._opens_scope else outer
+        try:
+            yield
+        finally:
+            _naming.block = outer
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+    # Typed loosely, since each subclass takes its own arguments.
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define forward")
+
+    def __repr__(self) -> str:
+        return self._describe(())
+
+    def _describe(self, ancestors: tuple["Block", ...]) -> str:
+        ancestors = (*ancestors, self)
+        lines = [
+            f"({path}): {child._describe(ancestors)}\n"
+            for path, child in self._own(Block)
+            if child not in ancestors
+        ]
+        inside = "\n" + textwrap.indent("".join(lines), "  ") if lines else self._settings()
+        return f"{type(self).__name__}({inside})"
+
+    def _settings(self) -> str:
+        """What `repr` shows of a block without children."""
+        return ""
+
+    # The tree
+
+    def register_child(self, block: "Block", name: str | None = None) -> None:
+        """Adopt a block that is not an attribute, by default under the next number."""
+        if not isinstance(block, Block):
+            raise TypeError(f"expected a Block, got {block!r}. nn.Lambda makes one of a function.")
+        self._children[str(len(self._children)) if name is None else name] = block
+
+    def _own(self, kind: type) -> list[tuple[str, Any]]:
+        """The direct children, or the block's own parameters, by attribute path."""
+        own = self.params
+        found = [
+            member
+            for name, value in {**vars(self), **self._children}.items()
+            if value is not self._children
+            for member in _members(name, value)
+        ]
+        held = {member for _, member in found}
+        found += [(name.removeprefix(own.prefix), p) for name, p in own.items() if p not in held]
+        return [(path, member) for path, member in found if isinstance(member, kind)]
+
+    def _tree(
+        self, path: str = "", ancestors: tuple["Block", ...] = ()
+    ) -> Iterator[tuple[str, "Block"]]:
+        """This block and all below it, parents first. A link back to an ancestor is skipped."""
+        yield path, self
+        ancestors = (*ancestors, self)
+        for name, child in self._own(Block):
+            if child not in ancestors:
+                yield from child._tree(f"{path}{name}.", ancestors)
+
+    def apply(self, fn: Callable[["Block"], object]) -> Self:
+        """Call `fn` on every block in the tree, children before their parent."""
+        done: set[Block] = set()
+
+        def visit(block: Block) -> None:
+            done.add(block)
+            for _, child in block._own(Block):
+                if child not in done:
+                    visit(child)
+            fn(block)
+
+        visit(self)
+        return self
+
+    def params_by_path(self) -> dict[str, Parameter]:
+        """All parameters by attribute path, such as `decoder.0.weight`: their names in files.
+
+        A shared parameter appears under each of its paths.
+        """
+        return {
+            path + name: parameter
+            for path, block in self._tree()
+            for name, parameter in block._own(Parameter)
+        }
+
+    def collect_params(self, select: str | None = None) -> ParameterDict:
+        """All parameters, each once, by full name; or those whose name `select` matches.
+
+        `select` is a regular expression that is anchored at the start, such as `".*weight"`.
+        """
+        collected, seen = ParameterDict(self.params.prefix), set()
+        for _, block in self._tree():
+            for path, parameter in block._own(Parameter):
+                if parameter not in seen:
+                    seen.add(parameter)
+                    # A bare Parameter's own name need not be unique.
+                    made_here = parameter in block.params.values()
+                    name = parameter.name if made_here else block.prefix + path
+                    collected.update({name: parameter})
+        return collected if select is None else collected._select(select)
+
+    # All parameters at once
+
+    def initialize(
+        self,
+        init: Init = None,
+        ctx: Devices = None,
+        verbose: bool = False,
+        force_reinit: bool = False,
+    ) -> None:
+        """Initialise each parameter by its own `init`, or else by this one: `Uniform(0.07)`."""
+        self.collect_params().initialize(init, ctx, verbose, force_reinit)
+
+    def hybridize(self, active: bool = True, **options: Any) -> None:
+        """Accepted for Gluon programs, and does nothing: blocks always run imperatively."""
+
+    def cast(self, dtype: DType) -> None:
+        """Give all floating-point parameters this dtype."""
+        for parameter in self.collect_params().values():
+            if parameter._dtype.kind == "f":
+                parameter.cast(dtype)
+
+    def set_parameters(
+        self,
+        arrays: Mapping[str, Array],
+        ctx: Devices = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+    ) -> None:
+        """Copy in values by attribute path. They supply any deferred shapes.
+
+        If any are missing, extra or misshapen, the error lists them all and nothing changes.
+        Each parameter keeps its dtype, and without `ctx` its device.
+        """
+        device, parameters = one_device(ctx), self.params_by_path()
+        given = {path: parameter for path, parameter in parameters.items() if path in arrays}
+        covered = set(given.values())
+        check_fit(
+            f"the parameters do not fit this {type(self).__name__}",
+            [] if allow_missing else [path for path, p in parameters.items() if p not in covered],
+            [] if ignore_extra else [path for path in arrays if path not in parameters],
+            [
+                f"{path} is {arrays[path].shape} of {arrays[path].dtype}, not {parameter.shape}"
+                for path, parameter in given.items()
+                if not (parameter._accepts(arrays[path].shape) and is_numeric(arrays[path]))
+            ],
+        )
+        for path, parameter in given.items():
+            target = device or parameter._device() or cpu()
+            parameter.set_data(arrays[path])
+            parameter.reset_ctx(target)
+
+    def save_parameters(self, filename: FileName, deduplicate: bool = False) -> None:
+        """Write all parameters to a .npz file, by attribute path, whole or not at all."""
+        parameters = self.params_by_path()
+        if deduplicate:
+            first_paths = {parameter: path for path, parameter in reversed(parameters.items())}
+            parameters = {path: p for path, p in parameters.items() if first_paths[p] == path}
+        save_arrays(filename, {path: p.data().asnumpy() for path, p in parameters.items()})
+
+    def load_parameters(
+        self,
+        filename: FileName,
+        ctx: Devices = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+    ) -> None:
+        """`set_parameters` from a file that `save_parameters` wrote."""
+        self.set_parameters(load_arrays(filename), ctx, allow_missing, ignore_extra)
+
+
+class HybridBlock(Block):
+    """A block that defines `hybrid_forward(F, x, ..., **params)`.
+
+    `F` is `nd`. Each Parameter attribute arrives as an array, under the attribute's name.
+    """
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        vars(self).pop("_attribute_names", None)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        attributes = vars(self)
+        if "_attribute_names" not in attributes:
+            names = [name for name, value in attributes.items() if isinstance(value, Parameter)]
+            attributes["_attribute_names"] = names
+        for name in attributes["_attribute_names"]:
+            parameter = attributes[name]
+            if parameter._deferred is not None:
+                self.infer_shape(*args)
+            kwargs[name] = parameter.data()
+        return self.hybrid_forward(nd, *args, **kwargs)
+
+    def hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward")
+
+    def infer_shape(self, *args: Any, **kwargs: Any) -> None:
+        """Given the first inputs, assign the `shape` of each parameter that is deferred."""

@@ -1,0 +1,238 @@
+"""Losses, called as `loss(pred, label, sample_weight=None)`.
+
+Each gives one number per sample: the mean over all axes but `batch_axis`. Before that, the loss
+is multiplied by the number `weight` and by the array `sample_weight`, which broadcasts to it.
+"""
+
+from typing import Any
+
+from capsnet import nd
+from capsnet.context import is_gpu_array
+from capsnet.gluon._block import HybridBlock
+from capsnet.nd import NDArray
+from capsnet.nd._op import check_device, checked_axis
+
+__all__ = [
+    "HingeLoss",
+    "HuberLoss",
+    "KLDivLoss",
+    "L1Loss",
+    "L2Loss",
+    "Loss",
+    "SigmoidBCELoss",
+    "SigmoidBinaryCrossEntropyLoss",
+    "SoftmaxCELoss",
+    "SoftmaxCrossEntropyLoss",
+    "SquaredHingeLoss",
+]
+
+# Keeps the logarithm of a probability finite.
+_EPSILON = 1e-12
+
+
+class Loss(HybridBlock):
+    """The base class. A subclass defines `hybrid_forward(F, pred, label, ...)`."""
+
+    def __init__(self, weight: float | None = None, batch_axis: int = 0, **block: Any) -> None:
+        super().__init__(**block)
+        self._weight = weight
+        self._batch_axis = batch_axis
+
+    def _weighted(self, loss: NDArray, sample_weight: NDArray | None) -> NDArray:
+        if sample_weight is not None:
+            shape = loss.shape
+            loss = loss * sample_weight
+            if loss.shape != shape:
+                raise ValueError(
+                    f"sample_weight must broadcast to the shape {shape}, got {sample_weight.shape}"
+                )
+        return loss if self._weight in (None, 1) else loss * self._weight
+
+    def _per_sample(self, loss: NDArray, sample_weight: NDArray | None) -> NDArray:
+        return self._weighted(loss, sample_weight).mean(self._batch_axis, exclude=True)
+
+
+def _like(pred: NDArray, label: NDArray) -> NDArray:
+    """`label` in the shape of `pred`, so that `(B,)` against `(B, 1)` cannot broadcast."""
+    check_device(pred, label)
+    if label.shape == pred.shape:
+        return label
+    if label.size != pred.size:
+        raise ValueError(f"expected labels of shape {pred.shape}, got {label.shape}")
+    return label.reshape(pred.shape)
+
+
+def _pick_class(log_probabilities: NDArray, label: NDArray, axis: int) -> NDArray:
+    """Each label's entry. A bad label raises, or on a GPU, which is not waited for, gives NaN."""
+    picked = nd.pick(log_probabilities, label, axis, keepdims=True)
+    classes = log_probabilities.shape[checked_axis(axis, log_probabilities.ndim)]
+    if is_gpu_array(label.raw):
+        label = label.detach().astype(picked.dtype).reshape(picked.shape)
+        valid = label.clip(0, classes - 1) == nd.floor(label)
+        return picked * (valid / valid)
+    raw = label.raw
+    bad = ~((raw >= 0) & (raw < classes) & (raw == raw.round()))
+    if bad.any():
+        raise ValueError(
+            f"labels must be whole numbers from 0 to {classes - 1}, got {raw[bad][0]}. "
+            "For probabilities as labels, pass sparse_label=False."
+        )
+    return picked
+
+
+class L2Loss(Loss):
+    """½ (pred - label)²."""
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None
+    ) -> NDArray:
+        return self._per_sample(nd.square(pred - _like(pred, label)), sample_weight) * 0.5
+
+
+class L1Loss(Loss):
+    """|pred - label|."""
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None
+    ) -> NDArray:
+        return self._per_sample(nd.abs(pred - _like(pred, label)), sample_weight)
+
+
+class HuberLoss(Loss):
+    """With d = |pred - label|: d² / (2 `rho`) up to `rho`, and d - `rho` / 2 beyond."""
+
+    def __init__(
+        self, rho: float = 1, weight: float | None = None, batch_axis: int = 0, **block: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **block)
+        if not rho > 0:
+            raise ValueError(f"rho must be positive, got {rho}")
+        self._rho = rho
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None
+    ) -> NDArray:
+        distance = nd.abs(pred - _like(pred, label))
+        near = nd.minimum(distance, self._rho)
+        return self._per_sample(near * (distance - 0.5 * near) / self._rho, sample_weight)
+
+
+class HingeLoss(Loss):
+    """max(0, `margin` - pred · label), for labels of -1 and 1."""
+
+    def __init__(
+        self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **block: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **block)
+        self._margin = margin
+
+    def _hinge(self, pred: NDArray, label: NDArray) -> NDArray:
+        return nd.relu(self._margin - pred * _like(pred, label))
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None
+    ) -> NDArray:
+        return self._per_sample(self._hinge(pred, label), sample_weight)
+
+
+class SquaredHingeLoss(HingeLoss):
+    """max(0, `margin` - pred · label)², for labels of -1 and 1."""
+
+    def _hinge(self, pred: NDArray, label: NDArray) -> NDArray:
+        return nd.square(super()._hinge(pred, label))
+
+
+class SigmoidBinaryCrossEntropyLoss(Loss):
+    """-`pos_weight` · label · log p - (1 - label) · log(1 - p), where p = sigmoid(pred).
+
+    With `from_sigmoid`, `pred` is p itself, which is less exact.
+    """
+
+    def __init__(
+        self,
+        from_sigmoid: bool = False,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **block: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **block)
+        self._from_sigmoid = from_sigmoid
+
+    def hybrid_forward(
+        self,
+        F: Any,
+        pred: NDArray,
+        label: NDArray,
+        sample_weight: NDArray | None = None,
+        pos_weight: NDArray | None = None,
+    ) -> NDArray:
+        label = _like(pred, label)
+        if self._from_sigmoid:
+            if_true, if_false = -nd.log(pred + _EPSILON), -nd.log(1 - pred + _EPSILON)
+        else:
+            if_true, if_false = nd.softplus(-pred), nd.softplus(pred)
+        if pos_weight is not None:
+            if_true = if_true * pos_weight
+        return self._per_sample(label * if_true + (1 - label) * if_false, sample_weight)
+
+
+class SoftmaxCrossEntropyLoss(Loss):
+    """-log softmax(pred)[label] along `axis`.
+
+    Without `sparse_label` the labels are probabilities in the shape of `pred`. As in MXNet,
+    `from_logits` means that `pred` holds log-probabilities already.
+    """
+
+    def __init__(
+        self,
+        axis: int = -1,
+        sparse_label: bool = True,
+        from_logits: bool = False,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **block: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **block)
+        self._axis, self._sparse_label, self._from_logits = axis, sparse_label, from_logits
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None
+    ) -> NDArray:
+        if not self._from_logits:
+            pred = nd.log_softmax(pred, self._axis)
+        if self._sparse_label:
+            likelihood = _pick_class(pred, label, self._axis)
+        else:
+            likelihood = nd.sum(pred * _like(pred, label), self._axis, keepdims=True)
+        return self._per_sample(-likelihood, sample_weight)
+
+
+class KLDivLoss(Loss):
+    """label · (log label - pred), summed and not averaged, as in MXNet 1.9.
+
+    `pred` holds log-probabilities, or without `from_logits` scores for a softmax along `axis`.
+    """
+
+    def __init__(
+        self,
+        from_logits: bool = True,
+        axis: int = -1,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **block: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **block)
+        self._from_logits, self._axis = from_logits, axis
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: NDArray | None = None
+    ) -> NDArray:
+        if not self._from_logits:
+            pred = nd.log_softmax(pred, self._axis)
+        label = _like(pred, label)
+        loss = label * (nd.log(label + _EPSILON) - pred)
+        return self._weighted(loss, sample_weight).sum(self._batch_axis, exclude=True)
+
+
+SigmoidBCELoss = SigmoidBinaryCrossEntropyLoss
+SoftmaxCELoss = SoftmaxCrossEntropyLoss

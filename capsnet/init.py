@@ -1,0 +1,169 @@
+"""Initial values for parameters. They are drawn on the host, so every device gets the same."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from capsnet.context import Array
+from capsnet.nd import NDArray
+from capsnet.nd._streams import host
+
+__all__ = [
+    "Constant",
+    "Initializer",
+    "MSRAPrelu",
+    "Normal",
+    "One",
+    "Orthogonal",
+    "Uniform",
+    "Xavier",
+    "Zero",
+    "create",
+]
+
+
+class Initializer:
+    """The base class. As in MXNet, a subclass fills `arr` in `_init_weight(name, arr)`."""
+
+    def __call__(self, name: str, arr: NDArray) -> None:
+        self._init_weight(name, arr)
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        raise NotImplementedError(f"{type(self).__name__} must define _init_weight")
+
+
+def _draw(distribution: str, shape: tuple[int, ...], scale: float) -> Array:
+    """Uniform on ±`scale`, or normal with deviation `scale`. Any dtype gets the same values."""
+    if distribution == "uniform":
+        values = host().random(shape, dtype=np.float32)
+        values -= 0.5
+        values *= 2 * scale
+    else:
+        values = host().standard_normal(shape, dtype=np.float32)
+        values *= scale
+    return values
+
+
+def _one_of(name: str, value: str, choices: tuple[str, ...]) -> str:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+    return value
+
+
+def _matrix_shape(initializer: Initializer, name: str, arr: NDArray) -> tuple[int, ...]:
+    if arr.ndim < 2:
+        raise ValueError(
+            f"{type(initializer).__name__} needs two or more axes, but {name} has shape "
+            f"{arr.shape}. Give that parameter an init of its own."
+        )
+    return arr.shape
+
+
+class Constant(Initializer):
+    """A number, or an array that broadcasts to the parameter's shape."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        arr[:] = np.asarray(self.value)
+
+
+class Zero(Constant):
+    """Zeros."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
+
+
+class One(Constant):
+    """Ones."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+
+class Uniform(Initializer):
+    """Uniform between -`scale` and `scale`. This is the default."""
+
+    def __init__(self, scale: float = 0.07) -> None:
+        self.scale = scale
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        arr[:] = _draw("uniform", arr.shape, self.scale)
+
+
+class Normal(Initializer):
+    """Gaussian with mean 0 and standard deviation `sigma`."""
+
+    def __init__(self, sigma: float = 0.01) -> None:
+        self.sigma = sigma
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        arr[:] = _draw("normal", arr.shape, self.sigma)
+
+
+class Xavier(Initializer):
+    """Uniform on ±s, or Gaussian with deviation s, where s = √(`magnitude` / fan).
+
+    The shape is read as (out, in, kernel...). `factor_type` picks the fan: "in", "out" or their
+    "avg". Glorot and Bengio (2010).
+    """
+
+    def __init__(
+        self, rnd_type: str = "uniform", factor_type: str = "avg", magnitude: float = 3
+    ) -> None:
+        self.rnd_type = _one_of("rnd_type", rnd_type, ("uniform", "gaussian"))
+        self.factor_type = _one_of("factor_type", factor_type, ("avg", "in", "out"))
+        self.magnitude = magnitude
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        outputs, inputs, *kernel = _matrix_shape(self, name, arr)
+        units = {"avg": (inputs + outputs) / 2, "in": inputs, "out": outputs}[self.factor_type]
+        scale = math.sqrt(self.magnitude / (units * math.prod(kernel)))
+        arr[:] = _draw(self.rnd_type, arr.shape, scale)
+
+
+class MSRAPrelu(Xavier):
+    """Gaussian with variance 2 / ((1 + `slope`²) fan), for (leaky) ReLUs. He et al. (2015)."""
+
+    def __init__(self, factor_type: str = "avg", slope: float = 0.25) -> None:
+        super().__init__("gaussian", factor_type, 2 / (1 + slope**2))
+
+
+class Orthogonal(Initializer):
+    """`scale` times a random (out, rest) matrix with orthonormal rows or columns.
+
+    Saxe et al. (2014).
+    """
+
+    def __init__(self, scale: float = 1.414, rand_type: str = "uniform") -> None:
+        self.scale = scale
+        self.rand_type = _one_of("rand_type", rand_type, ("uniform", "normal"))
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        rows, *rest = _matrix_shape(self, name, arr)
+        draw = _draw(self.rand_type, (rows, math.prod(rest)), 1).astype(np.float64)
+        left, _, right = np.linalg.svd(draw, full_matrices=False)
+        arr[:] = self.scale * (left if left.shape == draw.shape else right).reshape(arr.shape)
+
+
+_BY_NAME: dict[str, type[Initializer]] = {
+    "msraprelu": MSRAPrelu,
+    "normal": Normal,
+    "ones": One,
+    "orthogonal": Orthogonal,
+    "uniform": Uniform,
+    "xavier": Xavier,
+    "zeros": Zero,
+}
+
+
+def create(initializer: Initializer | str) -> Initializer:
+    """The initialiser of that name with its defaults, or the one given."""
+    if isinstance(initializer, Initializer):
+        return initializer
+    if not isinstance(initializer, str):
+        raise TypeError(f"expected an Initializer or the name of one, got {initializer!r}")
+    return _BY_NAME[_one_of("the initialiser", initializer.lower(), tuple(_BY_NAME))]()

@@ -1,0 +1,80 @@
+"""The fused kernels as differentiable ops."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from capsnet import kernels
+from capsnet.context import Array
+from capsnet.nd._array import NDArray
+from capsnet.nd._op import check_alike, is_tracked, op, track
+
+
+def call_kernel(kernel: Any, inputs: Sequence[NDArray | None], **options: Any) -> Any:
+    """Run a kernel, through its `.vjp` if a gradient may be wanted.
+
+    Of several results only the first carries a gradient.
+    """
+    arrays = [x for x in inputs if x is not None]
+    check_alike(*arrays)
+    raws = [None if x is None else x.raw for x in inputs]
+    if not is_tracked(*arrays):
+        result = kernel(*raws, **options)
+        return tuple(map(NDArray, result)) if isinstance(result, tuple) else NDArray(result)
+    result, kernel_pullback = kernel.vjp(*raws, **options)
+    value, *extras = result if isinstance(result, tuple) else (result,)
+    no_gradients = [None] * len(extras)
+
+    def pullback(g: Array, needs: Sequence[bool]) -> Sequence[Array]:
+        return kernel_pullback(g, *no_gradients, needs=tuple(needs))
+
+    tracked = track(value, inputs, pullback)
+    return (tracked, *map(NDArray, extras)) if extras else tracked
+
+
+@op
+def squash(s: NDArray, *, axis: int = -1) -> NDArray:
+    """Each vector along `axis` scaled to the length |s|² / (1 + |s|²). See `kernels.squash`."""
+    return call_kernel(kernels.squash, (s,), axis=axis)
+
+
+@op
+def dynamic_routing(
+    u: NDArray,
+    weight: NDArray,
+    bias: NDArray | None = None,
+    *,
+    iterations: int = 3,
+    leaky: bool = False,
+    detach: bool = False,
+    return_couplings: bool = False,
+) -> Any:
+    """`(B, I, K)`, `(I, J, D, K)`, `(J, D)` → `(B, J, D)`. See `kernels.dynamic_routing`."""
+    return call_kernel(
+        kernels.dynamic_routing,
+        (u, weight, bias),
+        iterations=iterations,
+        leaky=leaky,
+        detach=detach,
+        return_couplings=return_couplings,
+    )
+
+
+@op
+def route_votes(
+    votes: NDArray,
+    bias: NDArray | None = None,
+    *,
+    iterations: int = 3,
+    leaky: bool = False,
+    detach: bool = False,
+    return_couplings: bool = False,
+) -> Any:
+    """`(B, I, J, D)`, `(J, D)` → `(B, J, D)`. See `kernels.route_votes`."""
+    return call_kernel(
+        kernels.route_votes,
+        (votes, bias),
+        iterations=iterations,
+        leaky=leaky,
+        detach=detach,
+        return_couplings=return_couplings,
+    )

@@ -1,0 +1,110 @@
+"""The ops behind the layers of `gluon.nn`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from capsnet.context import Array
+from capsnet.kernels import _conv
+from capsnet.kernels._products import matmul
+from capsnet.nd._array import NDArray
+from capsnet.nd._kernels import call_kernel
+from capsnet.nd._op import check_alike, checked_axis, floats, op, track
+from capsnet.nd._streams import noise
+
+
+@op
+def dense(data: NDArray, weight: NDArray, bias: NDArray | None, flatten: bool) -> NDArray:
+    """x Wᵀ + b over all axes but the first, or without `flatten` over the last alone."""
+    check_alike(data, weight, bias)
+    shape, w = data.raw.shape, weight.raw
+    leading, width = (shape[:1], math.prod(shape[1:])) if flatten else (shape[:-1], shape[-1])
+    if width != w.shape[1]:
+        raise ValueError(
+            f"expected {w.shape[1]} input features, got {width} in an array of shape {shape}"
+        )
+    x = data.raw.reshape(math.prod(leading), width)
+    y = matmul(x, w.T)
+    if bias is not None:
+        y += bias.raw
+
+    def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array, Array, Array]:
+        g = g.reshape(len(x), len(w))
+        return (
+            matmul(g, w).reshape(shape) if needs[0] else None,
+            matmul(g.T, x) if needs[1] else None,
+            g.sum(axis=0) if needs[2] else None,
+        )
+
+    return track(y.reshape(*leading, len(w)), (data, weight, bias), pullback)
+
+
+@op
+def convolution(data: NDArray, weight: NDArray, bias: NDArray | None, **options: Any) -> NDArray:
+    return call_kernel(_conv.convolution, (data, weight, bias), **options)
+
+
+@op
+def deconvolution(data: NDArray, weight: NDArray, bias: NDArray | None, **options: Any) -> NDArray:
+    return call_kernel(_conv.deconvolution, (data, weight, bias), **options)
+
+
+@op
+def batch_norm(
+    data: NDArray,
+    gamma: NDArray,
+    beta: NDArray,
+    running_mean: NDArray,
+    running_var: NDArray,
+    *,
+    axis: int,
+    momentum: float,
+    epsilon: float,
+    use_batch: bool,
+) -> NDArray:
+    """γ (x - mean) / √(var + ε) + β for each channel along `axis`.
+
+    With `use_batch` the statistics are the batch's, and the running ones move towards them.
+    """
+    check_alike(data, gamma, beta, running_mean, running_var)
+    (xp, x), axis = floats(data), checked_axis(axis, data.ndim)
+    if x.shape[axis] != gamma.size:
+        raise ValueError(f"expected {gamma.size} channels on axis {axis}, got shape {x.shape}")
+    others = tuple(i for i in range(x.ndim) if i != axis)
+    channels = (gamma.size,) + (1,) * (x.ndim - axis - 1)
+    count = x.size // gamma.size
+    # An empty batch has no statistics, and must not spoil the running ones.
+    use_batch = use_batch and count > 0
+    mean = x.sum(axis=others) / count if use_batch else running_mean.raw
+    normal = x - mean.reshape(channels)
+    var = (normal * normal).sum(axis=others) / count if use_batch else running_var.raw
+    if use_batch:
+        running_mean.raw += (1 - momentum) * (mean - running_mean.raw)
+        running_var.raw += (1 - momentum) * (var - running_var.raw)
+    inverse = (1 / xp.sqrt(var + epsilon)).reshape(channels)
+    normal *= inverse
+    scale = gamma.raw.reshape(channels)
+
+    def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array, Array, Array]:
+        ggamma, gbeta = (g * normal).sum(axis=others), g.sum(axis=others)
+        if not needs[0]:
+            return None, ggamma, gbeta
+        if use_batch:
+            g = g - (gbeta / count).reshape(channels)
+            g -= normal * (ggamma / count).reshape(channels)
+        return g * (scale * inverse), ggamma, gbeta
+
+    y = normal * scale
+    y += beta.raw.reshape(channels)
+    return track(y, (data, gamma, beta), pullback)
+
+
+@op
+def dropout(data: NDArray, rate: float, axes: Sequence[int]) -> NDArray:
+    """Zero each element with probability `rate` and rescale the rest. `axes` share one draw."""
+    x = floats(data)[1]
+    shared = [checked_axis(axis, x.ndim) for axis in axes]
+    shape = tuple(1 if axis in shared else size for axis, size in enumerate(x.shape))
+    mask = (noise(data.context).random(shape, dtype="float32") >= rate).astype(x.dtype)
+    mask *= 1 / (1 - rate)
+    return track(x * mask, (data,), lambda g, needs: (g * mask,))

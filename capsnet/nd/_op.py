@@ -1,0 +1,155 @@
+"""What every op is built from: `op`, `track`, and the checks on its arguments.
+
+An op computes its value from `.raw` arrays and gives `track` a closure for the gradient.
+The closure keeps raw arrays, and only those it needs, so that the rest can be freed.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from capsnet._tape import Node, Pullback, fork, state
+from capsnet.context import Array, array_module, is_gpu_array
+from capsnet.nd._array import NDArray, Shape
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def op(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Make `function` run on the device of its first NDArray, and refuse raw arrays for one."""
+
+    @wraps(function)
+    def on_device(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        if args and type(args[0]) is NDArray and type(args[0].raw) is np.ndarray:
+            return function(*args, **kwargs)
+        raw = _first_array(function.__name__, (*args, *kwargs.values())).raw
+        if not is_gpu_array(raw):
+            return function(*args, **kwargs)
+        with raw.device:
+            return function(*args, **kwargs)
+
+    return on_device
+
+
+def _first_array(name: str, arguments: Sequence[object]) -> NDArray:
+    for argument in arguments:
+        if isinstance(argument, NDArray):
+            return argument
+        if not isinstance(argument, int | float | np.number):
+            raise not_an_array(argument)
+    raise TypeError(f"{name} needs at least one NDArray. Make one with nd.array().")
+
+
+def quiet(function: _F) -> _F:
+    """Let an op with a pole or an overflow give inf or NaN in silence, as it does on a GPU."""
+    return np.errstate(all="ignore")(function)
+
+
+def track(value: Array, inputs: Sequence[Any], pullback: Pullback) -> NDArray:
+    """Wrap an op's value, and record it if an input is in the graph. Non-arrays are constants."""
+    result = NDArray(value)
+    if state.recording and (parents := _parents(inputs)):
+        result._node = Node(result.raw, parents, pullback)
+    return result
+
+
+def track_many(values: Sequence[Array], inputs: Sequence[Any], pullback: Pullback) -> list[NDArray]:
+    """As `track`, for several values. `pullback` gets a list, with None for unused results."""
+    results = [NDArray(value) for value in values]
+    if state.recording and (parents := _parents(inputs)):
+        nodes = fork([result.raw for result in results], parents, pullback)
+        for result, node in zip(results, nodes, strict=True):
+            result._node = node
+    return results
+
+
+def _parents(inputs: Sequence[Any]) -> list[Node | None] | None:
+    parents = [x._node if isinstance(x, NDArray) else None for x in inputs]
+    if not any(parents):
+        return None
+    if None in parents:
+        for x in inputs:
+            if isinstance(x, NDArray):
+                x._take = state.take
+    return parents
+
+
+def is_tracked(*inputs: object) -> bool:
+    """Whether an op on these inputs would be recorded."""
+    return state.recording and any(isinstance(x, NDArray) and x._node for x in inputs)
+
+
+def check_writable(x: NDArray) -> None:
+    """Refuse to overwrite what a pullback may still read."""
+    if state.recording and (x._node is not None or x._take == state.take):
+        raise RuntimeError(
+            "cannot change a recorded array in place while recording. "
+            "Write x = x + y for x += y, and use nd.where or nd.concat for item assignment."
+        )
+
+
+def snapshot(view: Array, source: NDArray) -> Array:
+    """`view` of `source` as a result that later writes to either cannot change.
+
+    Writes to a recorded intermediate are refused, so that case needs no copy.
+    """
+    if state.recording and type(source._node) is Node:
+        return view
+    return view.copy(order="K")
+
+
+def not_an_array(value: object) -> TypeError:
+    kind = type(value)
+    name = kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__name__}"
+    return TypeError(f"expected an NDArray, got {name}. Convert it with nd.array().")
+
+
+def check_device(first: NDArray, other: object) -> None:
+    """Require `other` to be an NDArray on the device of `first`."""
+    if not isinstance(other, NDArray):
+        raise not_an_array(other)
+    if type(first.raw) is type(other.raw) is np.ndarray:
+        return
+    if first.context != other.context:
+        raise ValueError(
+            f"the arrays are on different devices, {first.context} and {other.context}. "
+            "Move one with as_in_context()."
+        )
+
+
+def check_alike(first: NDArray, *others: NDArray | None) -> None:
+    """Require the arrays to share one device and one dtype. None stands for an omitted one."""
+    for other in others:
+        if other is not None:
+            check_device(first, other)
+            if first.raw.dtype != other.raw.dtype:
+                raise TypeError(
+                    f"the arrays have different dtypes, {first.raw.dtype} and {other.raw.dtype}. "
+                    "Convert one with astype()."
+                )
+
+
+def floats(x: NDArray) -> tuple[Any, Array]:
+    """The array module and the raw array, for an op that makes no sense on integers."""
+    raw = x.raw
+    if raw.dtype.kind != "f":
+        raise TypeError(
+            f"expected a floating-point array, got {raw.dtype}. Convert it with astype('float32')."
+        )
+    return np if type(raw) is np.ndarray else array_module(raw), raw
+
+
+def checked_axis(axis: int, ndim: int) -> int:
+    """`axis` counted from the front."""
+    if not -ndim <= axis < ndim:
+        raise ValueError(f"axis {axis} is out of range for an array of {ndim} dimensions")
+    return operator.index(axis) % ndim
+
+
+def as_tuple(sizes: Shape) -> tuple[int, ...]:
+    return (int(sizes),) if isinstance(sizes, int | np.integer) else tuple(sizes)

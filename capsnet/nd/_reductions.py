@@ -1,0 +1,150 @@
+"""Ops along axes: sums, extremes, lengths and softmax."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from capsnet.context import Array, array_module
+from capsnet.nd._array import Axes, NDArray
+from capsnet.nd._op import as_tuple, checked_axis, floats, op, track
+
+
+def _axes(ndim: int, axis: Axes, exclude: bool = False) -> tuple[int, ...]:
+    """The axes to reduce. As in MXNet, an empty `axis` means all of them."""
+    named = () if axis is None else tuple([checked_axis(i, ndim) for i in as_tuple(axis)])
+    if exclude or not named:
+        return tuple([i for i in range(ndim) if i not in named])
+    return named
+
+
+def _drop(kept: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
+    return kept if keepdims else kept.squeeze(axes)
+
+
+def _spread(g: Array, kept_shape: tuple[int, ...], shape: tuple[int, ...]) -> Array:
+    """The gradient of a sum. A view saves memory, but takes longer to make than a small copy."""
+    xp, g = array_module(g), g.reshape(kept_shape)
+    if math.prod(shape) > 4096:
+        return xp.broadcast_to(g, shape)
+    copy = xp.empty(shape, g.dtype)
+    copy[...] = g
+    return copy
+
+
+@op
+def sum(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
+    """The sum over `axis`, by default all axes; with `exclude`, over all the others."""
+    x, axes = data.raw, _axes(data.ndim, axis, exclude)
+    y = x.sum(axis=axes, keepdims=True, dtype=None if x.dtype == bool else x.dtype)
+    kept, shape = y.shape, x.shape
+    return track(_drop(y, axes, keepdims), (data,), lambda g, needs: (_spread(g, kept, shape),))
+
+
+@op
+def mean(
+    data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False
+) -> NDArray:
+    """The mean over `axis`, by default all axes; with `exclude`, over all the others."""
+    x, axes = floats(data)[1], _axes(data.ndim, axis, exclude)
+    count = math.prod([x.shape[i] for i in axes]) or math.nan
+    y = x.sum(axis=axes, keepdims=True) / count
+    kept, shape = y.shape, x.shape
+    return track(
+        _drop(y, axes, keepdims), (data,), lambda g, needs: (_spread(g / count, kept, shape),)
+    )
+
+
+def _extreme(name: str, data: NDArray, axes: tuple[int, ...], keepdims: bool) -> NDArray:
+    x = data.raw
+    y = getattr(x, name)(axis=axes, keepdims=True)
+    return track(
+        _drop(y, axes, keepdims), (data,), lambda g, needs: (g.reshape(y.shape) * (x == y),)
+    )
+
+
+@op
+def max(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
+    """The largest element along `axis`. Tied elements each get the whole gradient."""
+    return _extreme("max", data, _axes(data.ndim, axis, exclude), keepdims)
+
+
+@op
+def min(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
+    """The smallest element along `axis`. Tied elements each get the whole gradient."""
+    return _extreme("min", data, _axes(data.ndim, axis, exclude), keepdims)
+
+
+@op
+def norm(data: NDArray, ord: int = 2, axis: Axes = None, keepdims: bool = False) -> NDArray:
+    """The Euclidean length along `axis`, or with `ord=1` the sum of magnitudes.
+
+    It neither overflows nor underflows on the way, and its gradient at a zero vector is zero.
+    """
+    if ord not in (1, 2):
+        raise ValueError(f"ord must be 1 or 2, got {ord!r}")
+    if ord == 1:
+        return sum(data.abs(), axis, keepdims)
+    (xp, x), axes = floats(data), _axes(data.ndim, axis)
+    limits = xp.finfo(x.dtype)
+    scale = xp.abs(x).max(axis=axes, keepdims=True).clip(float(limits.tiny), float(limits.max))
+    scaled = x / scale
+    length = xp.sqrt((scaled * scaled).sum(axis=axes, keepdims=True))
+
+    def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array]:
+        return (scaled * (g.reshape(length.shape) / (length + (length == 0))),)
+
+    return track(_drop(length * scale, axes, keepdims), (data,), pullback)
+
+
+def _position(name: str, data: NDArray, axis: int | None, keepdims: bool) -> NDArray:
+    return NDArray(getattr(data.raw, name)(axis=axis, keepdims=keepdims).astype("float32"))
+
+
+@op
+def argmax(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
+    """The index of the first largest element along `axis`, as float32."""
+    return _position("argmax", data, axis, keepdims)
+
+
+@op
+def argmin(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
+    """The index of the first smallest element along `axis`, as float32."""
+    return _position("argmin", data, axis, keepdims)
+
+
+def _shifted(data: NDArray, axis: int, temperature: float | None) -> tuple[Any, Array]:
+    """Logits whose largest is 0, so that their exponentials cannot overflow."""
+    xp, x = floats(data)
+    x = x - x.max(axis=axis, keepdims=True)
+    if temperature is None:
+        return xp, x
+    if not temperature > 0:
+        raise ValueError(f"temperature must be positive, got {temperature}")
+    return xp, x / float(temperature)
+
+
+@op
+def softmax(data: NDArray, axis: int = -1, temperature: float | None = None) -> NDArray:
+    """exp(x / temperature), scaled to sum to 1 along `axis`."""
+    xp, x = _shifted(data, axis, temperature)
+    y = xp.exp(x)
+    y /= y.sum(axis=axis, keepdims=True)
+
+    def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array]:
+        gx = y * (g - (g * y).sum(axis=axis, keepdims=True))
+        return (gx if temperature is None else gx / float(temperature),)
+
+    return track(y, (data,), pullback)
+
+
+@op
+def log_softmax(data: NDArray, axis: int = -1, temperature: float | None = None) -> NDArray:
+    """The logarithm of `softmax`, finite where that would round to 0."""
+    xp, y = _shifted(data, axis, temperature)
+    y -= xp.log(xp.exp(y).sum(axis=axis, keepdims=True))
+
+    def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array]:
+        gx = g - xp.exp(y) * g.sum(axis=axis, keepdims=True)
+        return (gx if temperature is None else gx / float(temperature),)
+
+    return track(y, (data,), pullback)
