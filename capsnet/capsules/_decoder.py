@@ -1,0 +1,40 @@
+"""The decoder that redraws an input from one class capsule."""
+
+import math
+from collections.abc import Sequence
+
+from capsnet import gluon, init, nd
+from capsnet.capsules._loss import multi_hot
+from capsnet.gluon import nn
+from capsnet.nd import NDArray
+
+
+class MaskedDecoder(gluon.Block):
+    """Zeroes all capsules but one per row, and maps what is left to an image in (0, 1).
+
+    `decoder(capsules, labels)` keeps the labelled capsule, as training does. `decoder(capsules)`
+    keeps the longest. `(B, J, D)` → `(B, *shape)`, through ReLU layers of `units` and a sigmoid.
+    The first layer sees all `J * D` values, so it knows which class it is drawing.
+    """
+
+    def __init__(
+        self, shape: Sequence[int], units: Sequence[int] = (512, 1024), *, in_units: int = 0
+    ) -> None:
+        super().__init__()
+        self._shape = tuple(shape)
+        self.layers = nn.Sequential()
+        for index, width in enumerate((*units, math.prod(shape))):
+            activation = "relu" if index < len(units) else "sigmoid"
+            start = init.Xavier("gaussian", "in", magnitude=2)
+            self.layers.add(
+                nn.Dense(width, activation, weight_initializer=start, in_units=in_units)
+            )
+            in_units = width
+
+    def forward(self, capsules: NDArray, labels: NDArray | None = None) -> NDArray:
+        if capsules.ndim != 3:
+            raise ValueError(f"expected capsules of shape (B, J, D), got {capsules.shape}")
+        if labels is None:
+            labels = nd.norm(capsules, axis=-1).argmax(axis=1)
+        mask = multi_hot(labels, capsules)
+        return self.layers(capsules * mask.expand_dims(2)).reshape((0, *self._shape))
