@@ -1,0 +1,161 @@
+"""`train` and `load`, and the table of built-in models.
+
+The commands read that table for their help, so this module imports the rest on first use.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from importlib import import_module, invalidate_caches
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from capsnet.errors import InputError
+
+if TYPE_CHECKING:
+    from capsnet.model import Model
+    from capsnet.training.run import Run
+    from capsnet.training.splits import Data
+
+__all__ = ["load", "train"]
+
+
+class _BuiltIn(NamedTuple):
+    home: str
+    summary: str
+
+
+MODELS = {
+    "capsnet": _BuiltIn(
+        "capsnet.capsules:CapsNet", "the capsule net of Sabour et al. (2017), with its decoder"
+    ),
+}
+_DEFAULT_MODEL = "capsnet"
+
+
+def train(
+    model: str | type[Model] | None = None,
+    data: Data | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    callbacks: Iterable[object] = (),
+    verbose: bool = True,
+    **settings: Any,
+) -> Run:
+    """Trains a model as `capsnet train` does, and returns the run with its best epoch's weights.
+
+    `model` is a built-in name, "module:Class" or a subclass of `Model`. `data` and `test_data` are
+    a name, a path or arrays `(x, y)`. Any other keyword is a setting, such as `epochs=3`, and
+    overrides the JSON or TOML file `config`.
+
+    A callback has any of `on_step(run, terms)`, `on_epoch(run, figures)` and `on_end(run)`; a
+    plain function is called each epoch. `verbose=False` keeps stderr quiet.
+
+    Raises `InputError` before anything is written, and `RunError` if training cannot finish.
+    """
+    if data is not None:
+        settings["data"] = data
+    return train_with(settings, model, out, config, callbacks, verbose)
+
+
+def train_with(
+    settings: Mapping[str, Any],
+    model: str | type[Model] | None,
+    out: str | os.PathLike[str] | None,
+    config: str | os.PathLike[str] | None,
+    callbacks: Iterable[object] = (),
+    verbose: bool = True,
+) -> Run:
+    """`train` for settings whose names come from a user, and so must not be taken for keywords."""
+    from capsnet.training import start
+    from capsnet.training.settings import read_config
+
+    filed = {} if config is None else read_config(_path(config))
+    name, model_class = _choose_model(model, filed.get("model", _DEFAULT_MODEL), config)
+    given = {**filed, **settings, "model": name}
+    return start.train(model_class, given, _path(out) if out else None, callbacks, verbose)
+
+
+def load(
+    run: str | os.PathLike[str],
+    model: str | type[Model] | None = None,
+    device: str = "auto",
+    **settings: Any,
+) -> Run:
+    """Opens a run's folder, at its best epoch, or one of its `.h5` files.
+
+    A run of a model that is not built in needs `model` again, because opening a file never
+    imports code. Any other keyword changes a stored setting, such as `batch_size=10`.
+    """
+    return load_with({**settings, "device": device}, run, model)
+
+
+def load_with(
+    settings: Mapping[str, Any], run: str | os.PathLike[str], model: str | type[Model] | None
+) -> Run:
+    """`load`, as `train_with` is `train`."""
+    from capsnet.training import checkpoint, folder
+    from capsnet.training.run import reopen
+
+    path = _path(run)
+    stored = checkpoint.read(folder.find_checkpoint(path))
+    name, model_class = _choose_model(model, stored.settings.get("model"), path)
+    return reopen(path, stored, model_class, {"device": "auto", **settings, "model": name})
+
+
+def _choose_model(
+    asked: str | type[Model] | None, filed: object, file: object
+) -> tuple[str, type[Model]]:
+    """The name and class of the model that was `asked` for, or else of the one a file names."""
+    from capsnet.model import Model
+    from capsnet.training.settings import suggest
+
+    if asked is None:
+        asked = str(filed)
+        if ":" in asked:
+            raise InputError(
+                f"{file} names the model {asked!r}, and opening a file never imports code. If "
+                "you trust that model, name it again with --model or model=."
+            )
+    found: object = asked
+    if isinstance(asked, str):
+        if asked not in MODELS and ":" not in asked:
+            raise InputError(
+                f"there is no model {asked!r}. {suggest(asked, MODELS)} "
+                "A model of your own is named as module:Class."
+            )
+        found = _import(MODELS[asked].home) if asked in MODELS else _import_from_here(asked)
+    if not (isinstance(found, type) and issubclass(found, Model)):
+        raise InputError(f"the model must be a subclass of capsnet.Model, got {found!r}")
+    for name, built_in in MODELS.items():
+        if found is _import(built_in.home):
+            return name, found
+    return asked if isinstance(asked, str) else f"{found.__module__}:{found.__name__}", found
+
+
+def _import(name: str) -> object:
+    module, _, attribute = name.rpartition(":")
+    return getattr(import_module(module.removesuffix(".py")), attribute)
+
+
+def _import_from_here(name: str) -> object:
+    """Looks in the working directory first, as `python -m` does and a console script does not."""
+    here = str(Path.cwd())
+    sys.path.insert(0, here)
+    invalidate_caches()
+    try:
+        return _import(name)
+    except Exception as error:
+        raise InputError(
+            f"cannot import the model {name!r}: {type(error).__name__}: {error}. It must be "
+            f"module:Class, with a module that is installed or lies in {here}."
+        ) from error
+    finally:
+        sys.path.remove(here)
+
+
+def _path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on "~typo")

@@ -1,0 +1,200 @@
+"""The commands, their flags and their exit statuses."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import click
+
+from capsnet import __version__, api
+from capsnet.cli import _reports
+from capsnet.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from capsnet.training.run import Run
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+_MODELS = "\b\nModels:\n" + "\n".join(
+    f"  {name:<14}{summary}"
+    for name, summary in [
+        *((name, model.summary) for name, model in api.MODELS.items()),
+        ("module:Class", "your own subclass of capsnet.Model"),
+    ]
+)
+_DATA = (
+    "fashion-small (bundled), mnist, fashion-mnist, cifar10, a .npz file, or a folder of IDX or "
+    "CIFAR files."
+)
+
+
+class _Commands(click.Group):
+    """Turns the failures that are not bugs into a message and an exit status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            _fail(ctx, f"Error: {error}", 2)
+        except RunError as error:
+            _fail(ctx, f"Error: {error}", 1)
+        except MemoryError:
+            _fail(ctx, "Error: out of memory. Lower --batch-size, or use a smaller model.", 1)
+        except KeyboardInterrupt:
+            _fail(ctx, "Interrupted.", 130)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def _fail(ctx: click.Context, message: str, status: int) -> NoReturn:
+    click.echo(message, err=True)
+    ctx.exit(status)
+
+
+def _examples(*commands: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  capsnet {command}" for command in commands)
+
+
+def _model_flags(command: _F) -> _F:
+    """The flags of every command that runs a model."""
+    flags = [
+        click.option("--model", metavar="NAME", help="A built-in model, or module:Class."),
+        click.option("--batch-size", type=int, metavar="N", help="Rows per batch."),
+        click.option("--device", metavar="auto|cpu|gpu[:N]", help="auto takes a GPU if it can."),
+        click.option(
+            "--set", "pairs", metavar="KEY=VALUE", multiple=True, help="Any setting. Repeatable."
+        ),
+    ]
+    for flag in reversed(flags):
+        command = flag(command)
+    return command
+
+
+def _settings(pairs: tuple[str, ...], **flags: object) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, such as --set shift=2; got {pair!r}")
+        settings[key.strip()] = value
+    return settings | {key: value for key, value in flags.items() if value is not None}
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=f"{_MODELS}\n\n{_examples('train', 'train --help')}",
+)
+@click.version_option(__version__, prog_name="capsnet", message="%(prog)s %(version)s")
+def main() -> None:
+    """Train capsule networks, and use them."""
+
+
+@main.command(
+    epilog=f"{_MODELS}\n\n"
+    + _examples(
+        "train",
+        "train --data fashion-mnist --epochs 3",
+        "train --data mine.npz --set channels=64 --set types=8 --out runs/small",
+    )
+)
+@click.option("--data", metavar="NAME|PATH", help=_DATA)
+@click.option("--test-data", metavar="PATH", help="Test data, in place of the source's own.")
+@click.option("--out", metavar="RUN", help="The run's folder; by default runs/<model>-<n>.")
+@click.option("--epochs", type=int, metavar="N", help="Passes over the training rows.")
+@click.option("--lr", type=float, metavar="X", help="The learning rate.")
+@click.option("--seed", type=int, metavar="N", help="The same seed gives the same run.")
+@click.option("--per-class", type=int, metavar="N", help="Train on N rows of each class.")
+@click.option("--config", metavar="FILE", help="Settings in JSON or TOML. Flags override them.")
+@_model_flags
+def train(out: str | None, config: str | None, **flags: Any) -> None:
+    """Train a model and test its best epoch.
+
+    With no arguments, this trains the CapsNet on a bundled slice of Fashion-MNIST.
+    """
+    settings = _settings(**flags)
+    run = api.train_with(settings, settings.pop("model", None), out, config)
+    click.echo(_reports.finished(run))
+
+
+@main.command(
+    epilog=_examples("evaluate runs/capsnet-1", "evaluate runs/capsnet-1 --data new.npz --json")
+)
+@click.argument("run")
+@click.option("--data", metavar="NAME|PATH", help="Other data than the run's own.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@_model_flags
+def evaluate(run: str, data: str | None, as_json: bool, **flags: Any) -> None:
+    """Measure a run on its test data, or on other data.
+
+    RUN is a run's folder or one of its .h5 files. Without a test part, the validation part serves.
+    """
+    figures = _load(run, flags).evaluate(data)
+    click.echo(json.dumps(figures, allow_nan=False) if as_json else _reports.evaluation(figures))
+
+
+@main.command(
+    epilog=_examples(
+        "predict runs/capsnet-1 shoe.png", "predict runs/capsnet-1 photos/ --out answers.csv"
+    )
+)
+@click.argument("run")
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--out", metavar="FILE.csv", help="Write the table here, not to stdout.")
+@_model_flags
+def predict(run: str, inputs: tuple[str, ...], out: str | None, **flags: Any) -> None:
+    """Predict for new inputs, as a CSV table.
+
+    An INPUT is an image file, a folder of them, or a .npy, .npz or IDX file of images.
+    """
+    from capsnet.export import predictions
+
+    if out:
+        predictions.check_destination(Path(out))
+    loaded = _load(run, flags)
+    names, outputs = loaded.predict_files(inputs)
+    table = predictions.as_csv(names, outputs, loaded.classes)
+    if out:
+        predictions.save_csv(Path(out), table)
+    click.echo(f"{out}\n" if out else table, nl=False)
+
+
+@main.command(epilog=_examples("plot runs/capsnet-1", "plot runs/capsnet-1 curves --out pictures"))
+@click.argument("run")
+@click.argument("kinds", metavar="[KIND]...", nargs=-1)
+@click.option("--out", metavar="DIR", help="Where the PNG files go; by default the run's folder.")
+@click.option("--data", metavar="NAME|PATH", help="Draw examples from other data.")
+@_model_flags
+def plot(run: str, kinds: tuple[str, ...], out: str | None, data: str | None, **flags: Any) -> None:
+    """Draw a run's figures as PNG files.
+
+    A KIND is curves, or one of the model's own figures, such as reconstructions. By default all.
+    """
+    for path in _load(run, flags).plot(*kinds, out=out, data=data):
+        click.echo(path)
+
+
+@main.command(epilog=_examples("info", "info --json"))
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def info(as_json: bool) -> None:
+    """Show the version, kernels, threads and GPUs."""
+    from capsnet.context import probe_gpus
+    from capsnet.kernels import _backend
+
+    gpus, why_no_gpu = probe_gpus()
+    facts = {
+        "version": __version__,
+        "cpu_kernels": _backend.cpu_kernels(),
+        "why_not_native": _backend.why_not_native(),
+        "threads": _backend.num_threads(),
+        "gpus": gpus,
+        "why_no_gpu": why_no_gpu,
+    }
+    click.echo(json.dumps(facts) if as_json else _reports.installation(facts))
+
+
+def _load(run: str, flags: dict[str, Any]) -> "Run":
+    settings = _settings(**flags)
+    return api.load_with(settings, run, settings.pop("model", None))

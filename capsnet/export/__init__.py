@@ -1,0 +1,1 @@
+"""What leaves a run as files for people and other programs: tables and pictures."""

@@ -1,0 +1,68 @@
+"""Predictions as a CSV table."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from capsnet.context import Array
+from capsnet.errors import InputError
+from capsnet.formats.atomic import whole_file
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+
+
+def as_csv(inputs: Sequence[str], outputs: Mapping[str, Array], classes: Sequence[str]) -> bytes:
+    """A row per input and a column per number in `outputs`, in UTF-8."""
+    columns = [("input", np.array(inputs, dtype=object)), *_columns(outputs, classes)]
+    rows = zip(*(values for _, values in columns), strict=True)
+    lines = [_line(name for name, _ in columns), *map(_line, rows)]
+    # A file name need not be valid Unicode.
+    return "".join(lines).encode(errors="backslashreplace")
+
+
+def check_destination(path: Path) -> None:
+    """Refuses a `path` where a slip of the fingers would destroy an input or a checkpoint."""
+    if path.is_dir() or (path.exists() and path.suffix.lower() != ".csv"):
+        raise InputError(f"{path} exists and is not a CSV file. Give --out a name ending in .csv.")
+
+
+def save_csv(path: Path, table: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with whole_file(path) as temporary:
+            temporary.write_bytes(table)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}. Choose another --out.") from None
+
+
+def _columns(outputs: Mapping[str, Array], classes: Sequence[str]) -> Iterator[tuple[str, Array]]:
+    for name, values in outputs.items():
+        if name == "prediction" and classes:
+            yield name, np.array(classes, dtype=object)[values.astype(np.intp)]
+        elif name == "scores":
+            yield from zip((f"score_{label}" for label in classes), values.T, strict=True)
+        elif values.ndim == 1:
+            yield name, values
+        else:
+            for index, column in enumerate(values.reshape(len(values), -1).T):
+                yield f"{name}_{index}", column
+
+
+def _line(values: Iterable[object]) -> str:
+    # Told to end its lines in a bare LF, the csv module would leave a CR in a cell unquoted.
+    text = io.StringIO()
+    csv.writer(text).writerow(map(_cell, values))
+    return text.getvalue().removesuffix("\r\n") + "\n"
+
+
+def _cell(value: object) -> str:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    text = str(value)
+    if isinstance(value, str) and _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+        return "'" + text
+    return text

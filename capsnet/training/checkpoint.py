@@ -1,0 +1,115 @@
+"""Checkpoint files: HDF5, with a checksum on every dataset. docs/training.md has the layout."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from capsnet.context import Array, to_host
+from capsnet.data import Preprocessing
+from capsnet.errors import InputError
+from capsnet.formats.atomic import whole_file
+from capsnet.model import Spec
+
+FORMAT_VERSION = 1
+_CHUNK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Place:
+    """How far a run has come."""
+
+    epoch: int
+    step: int
+    best_epoch: int
+    history: list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """All that a trained model needs in order to run again."""
+
+    settings: dict[str, Any]
+    spec: Spec
+    preprocessing: Preprocessing
+    place: Place
+    parameters: dict[str, Array]
+
+
+def write(path: Path, checkpoint: Checkpoint, optimizer: Mapping[str, Array] | None = None) -> None:
+    """Writes the file whole or not at all."""
+    import h5py
+
+    notes = {
+        "settings": checkpoint.settings,
+        "spec": asdict(checkpoint.spec),
+        "preprocessing": checkpoint.preprocessing.to_json(),
+        "place": asdict(checkpoint.place),
+    }
+    # From this version of HDF5's format on, the file's own index has checksums too.
+    options = {"libver": ("v110", "v110"), "locking": False}
+    with whole_file(path) as temporary, h5py.File(temporary, "w", **options) as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        for name, note in notes.items():
+            text = json.dumps(note, allow_nan=False)
+            file.create_dataset(name, data=np.array([text.encode()]), fletcher32=True)
+        _write_arrays(file.create_group("parameters"), checkpoint.parameters)
+        if optimizer is not None:
+            _write_arrays(file.create_group("optimizer"), optimizer)
+
+
+def _write_arrays(group: Any, arrays: Mapping[str, Array]) -> None:
+    for name, array in arrays.items():
+        # HDF5 has no checksums for scalars.
+        values = np.atleast_1d(to_host(array))
+        # A chunk of whole rows is one piece of memory, which h5py's own guess is not.
+        rows = min(len(values), max(1, _CHUNK_BYTES // values[0].nbytes))
+        group.create_dataset(name, data=values, chunks=(rows, *values.shape[1:]), fletcher32=True)
+
+
+def read(path: Path) -> Checkpoint:
+    """Reads and verifies everything but the optimiser's state. Nothing in the file is run."""
+    import h5py
+
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            _check_version(path, file.attrs.get("format_version"))
+            return _contents(file)
+    except InputError:
+        raise
+    except PermissionError:
+        raise InputError(f"cannot read {path}: permission denied") from None
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a checkpoint ({error}). Copy it again, or use the "
+            "run's other .h5 file."
+        ) from None
+
+
+def _contents(file: Any) -> Checkpoint:
+    def note(name: str) -> dict[str, Any]:
+        return dict(json.loads(file[name][0]))
+
+    spec, parameters = note("spec"), file["parameters"]
+    return Checkpoint(
+        note("settings"),
+        Spec(tuple(spec["shape"]), tuple(spec["classes"]), spec["train_size"]),
+        Preprocessing.from_json(note("preprocessing")),
+        Place(**note("place")),
+        {name: parameters[name][...] for name in parameters},
+    )
+
+
+def _check_version(path: Path, version: Any) -> None:
+    if version is None:
+        raise InputError(
+            f"{path} is an HDF5 file but not a checkpoint. Give a run's best.h5 or last.h5."
+        )
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} is in format {version}, which is newer than this capsnet reads "
+            f"({FORMAT_VERSION}). Upgrade capsnet."
+        )

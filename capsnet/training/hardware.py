@@ -1,0 +1,95 @@
+"""Which device a run uses, and whether the run fits in its memory."""
+
+import math
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from capsnet.context import Context, cpu, gpu, module_for, probe_gpus, try_gpu
+from capsnet.errors import InputError
+from capsnet.kernels._backend import cpu_kernels, num_threads, why_not_native
+from capsnet.model import Model
+
+# Training holds each weight, its gradient and Adam's two moments, and needs as much as two more
+# for the gradient being made and for a convolution's transformed weights.
+_COPIES_IN_TRAINING = 6
+_COPIES_IN_PREDICTION = 3
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def choose_device(name: str) -> Context:
+    """The device called `auto`, `cpu`, `gpu` or `gpu:N`, which is checked to be usable."""
+    if name == "auto":
+        return try_gpu()
+    if name == "cpu":
+        return cpu()
+    match = re.fullmatch(r"gpu(?::(\d+))?", name)
+    if not match:
+        raise InputError(f"the device must be auto, cpu, gpu or gpu:N, got {name!r}")
+    ctx = gpu(int(match[1] or 0))
+    module_for(ctx)
+    return ctx
+
+
+def describe_device(ctx: Context) -> str:
+    """The device and the kernels that run on it."""
+    if ctx.device_type == "gpu":
+        return f"GPU {ctx.device_id}, CUDA kernels"
+    return f"CPU, {cpu_kernels()} kernels, threads: {num_threads()}"
+
+
+def missed_speed(ctx: Context, asked_for: str) -> list[str]:
+    """What keeps a run on `ctx` from being as fast as this machine allows."""
+    if ctx.device_type == "gpu":
+        return []
+    notes = []
+    if reason := why_not_native():
+        notes.append(f"the slower NumPy kernels run in place of the C++ ones: {reason}")
+    if asked_for == "auto" and shutil.which("nvidia-smi"):
+        notes.append(f"there is an NVIDIA driver, but the GPU is not used: {probe_gpus()[1]}")
+    return notes
+
+
+def count_weights(model: Model) -> int:
+    """How many numbers the model's parameters hold, among those whose shapes are known."""
+    return sum(math.prod(each.shape or (0,)) for each in model.collect_params().values())
+
+
+def check_memory(model: Model, batch_size: int, ctx: Context, *, training: bool) -> None:
+    """Refuses a model or a batch that cannot fit. Call it before the weights are allocated."""
+    limit = memory_size(ctx)
+    if limit is None:
+        return
+    weights = count_weights(model)
+    fixed = 4 * weights * (_COPIES_IN_TRAINING if training else _COPIES_IN_PREDICTION)
+    each = model.bytes_per_example()
+    have = f"the {ctx.device_type.upper()} has {_gigabytes(limit)}"
+    if fixed + each > limit:
+        raise InputError(
+            f"the model has {weights:,} parameters and needs about {_gigabytes(fixed + each)} of "
+            f"memory, but {have}. To fit, {model.how_to_shrink}."
+        )
+    if fixed + batch_size * each > limit:
+        raise InputError(
+            f"a batch of {batch_size} needs about {_gigabytes(fixed + batch_size * each)} of "
+            f"memory, but {have}. Lower batch_size to {(limit - fixed) // each} or less."
+        )
+
+
+def memory_size(ctx: Context) -> int | None:
+    """The bytes of memory that this process could get on `ctx`, or None if that is unknown."""
+    if ctx.device_type == "gpu":
+        return module_for(ctx).cuda.Device(ctx.device_id).mem_info[1]
+    limits = []
+    with suppress(AttributeError, ValueError):  # Windows has no sysconf
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # no such controller, or the word "max"
+            limits.append(int(Path(path).read_bytes()))
+    return min(limits, default=None)
+
+
+def _gigabytes(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB"

@@ -1,0 +1,55 @@
+"""Figures over many batches. They stay on the device until they are asked for."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from capsnet.context import Array, array_module, to_host
+from capsnet.nd import NDArray
+
+
+class Means:
+    """The mean of each term over rows, so that a short batch weighs less than a full one."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, Array] = {}
+        self._rows: dict[str, int] = {}
+
+    def add(self, terms: Mapping[str, NDArray]) -> None:
+        for name, term in terms.items():
+            self._sums[name] = self._sums.get(name, 0) + term.raw.sum(dtype=np.float64)
+            self._rows[name] = self._rows.get(name, 0) + len(term)
+
+    def read(self) -> dict[str, float]:
+        """One transfer from the device, whatever the number of terms."""
+        sums = list(self._sums.values())
+        totals = to_host(array_module(sums[0]).stack(sums)).tolist()
+        return {
+            name: total / self._rows[name] for name, total in zip(self._sums, totals, strict=True)
+        }
+
+
+def classification(predicted: Array, labels: Array, classes: Sequence[str]) -> dict[str, Any]:
+    """Accuracy, its mean over the classes that occur, and each class's recall and precision.
+
+    A ratio with nothing to count, such as the precision of a class never predicted, is None.
+    """
+    hits, rows, claims = (
+        np.bincount(indices, minlength=len(classes)).tolist()
+        for indices in (labels[predicted == labels], labels, predicted)
+    )
+    per_class = {
+        name: {"recall": _ratio(hit, count), "precision": _ratio(hit, claimed), "count": count}
+        for name, hit, count, claimed in zip(classes, hits, rows, claims, strict=True)
+    }
+    recalls = [hit / count for hit, count in zip(hits, rows, strict=True) if count]
+    return {
+        "accuracy": sum(hits) / len(labels),
+        "balanced_accuracy": sum(recalls) / len(recalls),
+        "per_class": per_class,
+    }
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return part / whole if whole else None

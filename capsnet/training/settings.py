@@ -1,0 +1,141 @@
+"""The settings of a run: the loop's own and the model's, in one flat name space."""
+
+import json
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, asdict, dataclass, fields, is_dataclass
+from difflib import get_close_matches
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, get_type_hints
+
+from capsnet.errors import InputError
+from capsnet.model import Model, setting
+from capsnet.training._values import checked
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What every run has, whichever the model."""
+
+    model: str = setting("capsnet", "a built-in model, or module:Class")
+    data: str | None = setting(None, "a data set's name or path; none is the bundled slice")
+    test_data: str | None = setting(None, "test data, in place of the source's own")
+    valid_fraction: float = setting(0.1, "share of training rows held out", above=0, below=1)
+    per_class: int | None = setting(None, "train on this many rows of each class", minimum=1)
+    shift: int = setting(0, "move training images by up to this many pixels", minimum=0)
+    flip: bool = setting(False, "mirror half the training images, left to right")
+    epochs: int = setting(10, "passes over the training rows", minimum=1)
+    batch_size: int = setting(100, "rows per step", minimum=1)
+    seed: int = setting(0, "fixes the split, weights, order and noise", minimum=0, below=2**32)
+    device: str = setting("auto", "auto, cpu, gpu or gpu:N")
+    optimizer: Literal["adam", "sgd"] = setting("adam", "the update rule")
+    lr: float = setting(0.001, "the learning rate that the schedule starts from", above=0)
+    momentum: float = setting(0.9, "SGD's momentum, or Adam's beta1", minimum=0, below=1)
+    weight_decay: float = setting(0.0, "adds this times a weight to its gradient", minimum=0)
+    clip_value: float | None = setting(None, "limit on each element of the gradient", above=0)
+    clip_norm: float | None = setting(None, "limit on the whole gradient's L2 norm", above=0)
+    schedule: Literal["constant", "step", "exponential", "cosine", "piecewise"] = setting(
+        "constant", "how the learning rate changes"
+    )
+    warmup_steps: int = setting(0, "the rate rises from 0 over this many steps", minimum=0)
+    decay: float = setting(0.9, "step, exponential: the factor on the rate", above=0, below=1)
+    decay_epochs: int = setting(1, "step, exponential: epochs per factor", minimum=1)
+    milestones: tuple[int, ...] = setting((), "piecewise: change after these epochs", minimum=1)
+    rates: tuple[float, ...] = setting((), "piecewise: the rate after each milestone", above=0)
+
+    def __post_init__(self) -> None:
+        if self.schedule != "piecewise":
+            if self.milestones or self.rates:
+                raise InputError(
+                    f"milestones and rates have no effect on the {self.schedule} schedule. "
+                    "Set schedule=piecewise, or leave them out."
+                )
+        elif not self.milestones or len(self.milestones) != len(self.rates):
+            raise InputError(
+                "the piecewise schedule needs milestones and as many rates, such as "
+                f"milestones=5,8 and rates=3e-4,1e-4; got {len(self.milestones)} and "
+                f"{len(self.rates)}"
+            )
+        if any(a >= b for a, b in pairwise(self.milestones)):
+            raise InputError(f"milestones must increase, got {list(self.milestones)}")
+
+
+def resolve(model: type[Model], given: Mapping[str, object]) -> tuple[Settings, Any]:
+    """The loop's settings and the model's `Options`: the model's defaults, then `given`."""
+    values = {**model.defaults, **given}
+    known = [field.name for field in fields(Settings)] + _option_names(model)
+    for key in values:
+        if key not in known:
+            raise InputError(f"there is no setting {key!r}. {suggest(key, known)}")
+    return _fill(Settings, values), _fill(model.Options, values)
+
+
+def flatten(settings: Settings, options: Any) -> dict[str, Any]:
+    """Every setting by name, as `resolve` takes them."""
+    return {**asdict(settings), **asdict(options)}
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, or all of them when none is near."""
+    known = sorted(known)
+    near = get_close_matches(word.lower(), known, n=1)
+    return f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."
+
+
+def read_config(path: Path) -> dict[str, object]:
+    """The settings in a JSON or TOML file."""
+    kind = path.suffix.lower()
+    if kind not in (".json", ".toml"):
+        raise InputError(f"the settings file {path} must be a .json or a .toml file")
+    try:
+        raw = path.read_bytes()
+        if kind == ".json":
+            values = json.loads(raw, object_pairs_hook=_without_repeats)
+        else:
+            values = tomllib.loads(raw.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the settings file {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid {kind[1:].upper()}: {error}") from None
+    if not isinstance(values, dict):
+        raise InputError(f'{path} must hold one object of settings, such as {{"epochs": 3}}')
+    for key, value in values.items():
+        if isinstance(value, dict):
+            raise InputError(f"{path} has a section {key!r}. Put every setting at the top level.")
+    return values
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    values: dict[str, object] = {}
+    for key, value in pairs:
+        if key in values:
+            raise ValueError(f"{key!r} is given twice")
+        values[key] = value
+    return values
+
+
+def _option_names(model: type[Model]) -> list[str]:
+    owner = f"{model.__name__}.Options"
+    if not is_dataclass(model.Options):
+        raise InputError(f"{owner} must be a dataclass. Put @dataclass above it.")
+    for field in fields(model.Options):
+        if field.name in Settings.__dataclass_fields__:
+            raise InputError(
+                f"{owner} has a field {field.name!r}, which is a training setting. Rename it, or "
+                f"give that setting another default in {model.__name__}.defaults."
+            )
+        if field.default is MISSING and field.default_factory is MISSING:
+            raise InputError(f"{owner}.{field.name} needs a default value")
+    return [field.name for field in fields(model.Options)]
+
+
+def _fill(holder: type, values: Mapping[str, object]) -> Any:
+    kinds, defaults = get_type_hints(holder), asdict(holder())
+    chosen = {}
+    for field in fields(holder):
+        value = values.get(field.name, defaults[field.name])
+        chosen[field.name] = checked(field.name, value, kinds[field.name], field.metadata)
+    return holder(**chosen)
