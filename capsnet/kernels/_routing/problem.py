@@ -40,8 +40,10 @@ class Problem:
     def sizes(self) -> tuple[int, int, int, int, int]:
         """B, I, J, D and K, which is 0 for given votes."""
         if self.weight is None:
-            return (*self.inputs.shape, 0)
-        return (len(self.inputs), *self.weight.shape)
+            B, I, J, D = self.inputs.shape
+            return B, I, J, D, 0
+        I, J, D, K = self.weight.shape
+        return len(self.inputs), I, J, D, K
 
     @property
     def in_tuned_range(self) -> bool:

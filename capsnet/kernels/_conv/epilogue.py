@@ -1,0 +1,38 @@
+"""The bias and the ReLU, applied while a block (H, W, N, K) moves to or from the whole result."""
+
+from capsnet.context import Array, array_module, is_gpu_array
+from capsnet.kernels import _backend
+
+
+def epilogue(sums: Array, bias: Array | None, relu: bool, y: Array) -> None:
+    """`y = relu(sums + bias)`. May overwrite `sums`."""
+    if _suits_native(sums, bias, y):
+        _backend.native().epilogue(sums, bias, relu, y)
+        return
+    xp = array_module(sums)
+    if bias is not None:
+        sums += bias
+    if relu:
+        xp.maximum(sums, 0, out=y)
+    else:
+        y[...] = sums
+
+
+def epilogue_gradient(gy: Array, gate: Array | None, gsums: Array, gbias: Array) -> None:
+    """Set `gsums` to `gy`, where the result `gate` is positive, and add its total to `gbias`."""
+    if _suits_native(gy, gate, gsums):
+        _backend.native().epilogue_gradient(gy, gate, gsums, gbias)
+        return
+    if gate is None:
+        gsums[...] = gy
+    else:
+        array_module(gy).multiply(gy, gate > 0, out=gsums)
+    gbias += gsums.sum(axis=(0, 1, 2))
+
+
+def _suits_native(*arrays: Array | None) -> bool:
+    return bool(_backend.native()) and all(
+        not is_gpu_array(array) and array.strides[-1] == array.itemsize and array.flags.aligned
+        for array in arrays
+        if array is not None
+    )

@@ -1,0 +1,137 @@
+"""The calling convention that all kernels share, and the checks of their array arguments."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol
+
+import numpy as np
+
+from capsnet.context import Array, array_module, context_of, is_gpu_array, using
+
+Arguments = ParamSpec("Arguments")
+
+Backward = Callable[[Sequence[Array | None], Sequence[bool]], Sequence[Array | None]]
+"""From a gradient for each result and a need for each array parameter, to the latter's gradients.
+
+The first result's gradient is never None, and an absent array is never needed.
+"""
+
+
+class Pullback(Protocol):
+    """From one gradient (or None) per result, to one gradient per array argument given.
+
+    `needs` holds a bool for each of those arguments; what is not needed comes back as None.
+    """
+
+    def __call__(
+        self, *gradients: Array | None, needs: Sequence[bool] | None = None
+    ) -> tuple[Array | None, ...]: ...
+
+
+class Kernel(Generic[Arguments]):
+    """Makes `k(...)` and `k.vjp(...)` from `face(differentiable, ...) -> (result, backward)`."""
+
+    __name__: str
+
+    def __init__(self, face: Callable[Concatenate[bool, Arguments], tuple[Any, Backward]]) -> None:
+        functools.update_wrapper(self, face)
+        self._face = face
+        _, *parameters = inspect.signature(face).parameters.values()
+        self.__signature__ = inspect.Signature(parameters)
+        self._array_names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.__name__}>"
+
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+        arrays = self._checked_arrays(args, kwargs)
+        with using(context_of(arrays[0])):
+            return self._face(False, *args, **kwargs)[0]
+
+    def vjp(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> tuple[Any, Pullback]:
+        """The kernel's result, and the pullback that differentiates it."""
+        arrays = self._checked_arrays(args, kwargs)
+        ctx, dtype = context_of(arrays[0]), arrays[0].dtype
+        with using(ctx):
+            result, backward = self._face(True, *args, **kwargs)
+        shapes = [each.shape for each in (result if isinstance(result, tuple) else (result,))]
+
+        def pullback(
+            *gradients: Array | None, needs: Sequence[bool] | None = None
+        ) -> tuple[Array | None, ...]:
+            wanted = self._wanted(arrays, needs)
+            self._check_gradients(gradients, shapes, arrays[0])
+            if not any(wanted):
+                return (None,) * len(arrays)
+            with using(ctx):
+                given = [g if g is None else g.astype(dtype, copy=False) for g in gradients]
+                if given[0] is None:
+                    given[0] = array_module(arrays[0]).zeros(shapes[0], dtype)
+                return tuple(backward(given, wanted)[: len(arrays)])
+
+        return result, pullback
+
+    def _checked_arrays(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Array]:
+        """The array arguments that were given: on one device, and of one float dtype."""
+        names = self._array_names
+        if len(args) > len(names) or not (args or names[0] in kwargs):
+            raise TypeError(f"{self.__name__} takes {', '.join(names)}, then options as keywords")
+        given = dict(zip(names, args, strict=False)) | {n: kwargs[n] for n in names if n in kwargs}
+        first = given[names[0]]
+        for name, array in given.items():
+            if array is None and self.__signature__.parameters[name].default is None:
+                continue
+            self._check_array(name, array, first)
+            if array.dtype != first.dtype:
+                raise TypeError(
+                    f"{self.__name__}: {names[0]} is {first.dtype} but {name} is {array.dtype}. "
+                    "Convert one of them with astype."
+                )
+        return [given.get(name) for name in names[: max(map(names.index, given)) + 1]]
+
+    def _check_array(self, name: str, array: Any, first: Array) -> None:
+        where = f"{self.__name__}: {name}"
+        if not (isinstance(array, np.ndarray) or is_gpu_array(array)):
+            raise TypeError(f"{where} must be a NumPy or CuPy array, got {type(array).__name__}")
+        if array.dtype not in (np.float32, np.float64):
+            raise TypeError(f"{where} must be float32 or float64, got {array.dtype}")
+        if context_of(array) != context_of(first):
+            raise ValueError(
+                f"{where} is on {context_of(array)} but {self._array_names[0]} is on "
+                f"{context_of(first)}. Move them to one device."
+            )
+
+    def _check_gradients(
+        self, gradients: Sequence[Array | None], shapes: list[tuple[int, ...]], first: Array
+    ) -> None:
+        if len(gradients) != len(shapes):
+            raise TypeError(
+                f"{self.__name__}: the pullback takes one gradient or None per result, "
+                f"{len(shapes)} in all, got {len(gradients)}"
+            )
+        for gradient, shape in zip(gradients, shapes, strict=True):
+            if gradient is not None:
+                self._check_array("the gradient", gradient, first)
+                check_shape(self.__name__, "the gradient", gradient, shape)
+
+    def _wanted(self, arrays: list[Array | None], needs: Sequence[bool] | None) -> list[bool]:
+        """A need for every array parameter, given or not."""
+        needs = [True] * len(arrays) if needs is None else needs
+        if len(needs) != len(arrays):
+            raise ValueError(
+                f"{self.__name__}: needs takes one bool per array argument, "
+                f"{len(arrays)} in all, got {len(needs)}"
+            )
+        wanted = [bool(need) and a is not None for need, a in zip(needs, arrays, strict=True)]
+        return wanted + [False] * (len(self._array_names) - len(arrays))
+
+
+def check_shape(kernel: str, name: str, array: Array | None, shape: Sequence[int | str]) -> None:
+    """Raise unless `array` is None or has `shape`, in which a name stands for any size."""
+    if array is None:
+        return
+    pairs = zip(shape, array.shape, strict=False)
+    if array.ndim != len(shape) or any(not isinstance(n, str) and n != got for n, got in pairs):
+        expected = ", ".join(map(str, shape)) + "," * (len(shape) == 1)
+        raise ValueError(f"{kernel}: {name} must have shape ({expected}), got {array.shape}")

@@ -1,0 +1,111 @@
+"""Large host arrays: allocation without page faults, and threaded passes over them.
+
+The C allocator returns large blocks to the system, so each training step would fault its
+temporaries in again, at several times the cost of filling them. `empty` reuses a block once the
+last view of it is gone.
+"""
+
+import math
+import weakref
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from capsnet.context import Array, array_module, is_gpu_array
+from capsnet.kernels._threads import cut, each
+
+_SMALLEST_BLOCK = 64 << 10
+_MOST_IDLE_BYTES = 384 << 20
+_CACHE_LINE = 64
+_TASK_ELEMENTS = 1 << 18
+
+# Idle blocks by id, oldest first. Finalisers run at any moment, so a lock could deadlock;
+# instead each change is a single dict operation, and whoever pops a block owns it.
+_idle: dict[int, Array] = {}
+
+
+def empty(shape: Sequence[int], like: Array, dtype: DTypeLike | None = None) -> Array:
+    """An uninitialised C-ordered array on the device of `like`, and by default of its dtype."""
+    dtype = np.dtype(dtype or like.dtype)
+    count = math.prod(shape)
+    if count * dtype.itemsize < _SMALLEST_BLOCK or is_gpu_array(like):
+        return array_module(like).empty(tuple(shape), dtype)
+    block = _take_block(count * dtype.itemsize)
+    # Behind a memoryview, this array and not the block becomes the base of every later view.
+    flat = np.frombuffer(block.data, dtype, count)
+    weakref.finalize(flat, _give_back, block).atexit = False
+    return flat.reshape(shape)
+
+
+def zeros(shape: Sequence[int], like: Array) -> Array:
+    """As `empty`, filled with 0."""
+    array = empty(shape, like)
+    array.fill(0)
+    return array
+
+
+def contiguous(array: Array) -> Array:
+    """`array` if it is C-ordered and aligned, or else such a copy."""
+    if array.flags.c_contiguous and (is_gpu_array(array) or array.flags.aligned):
+        return array
+    copy = empty(array.shape, array)
+    assign(copy, array)
+    return copy
+
+
+def assign(destination: Array, source: Array) -> None:
+    """`destination[...] = source`, for arrays of one shape that do not overlap."""
+    if destination.size <= _TASK_ELEMENTS:
+        destination[...] = source
+    else:
+        in_pieces(array_module(destination).copyto, destination, source)
+
+
+def all_finite(array: Array) -> Array:
+    """A 0-d bool array, on the device of `array`."""
+    if array.size <= _TASK_ELEMENTS or is_gpu_array(array):
+        return array_module(array).isfinite(array).all()
+    verdicts = []
+    in_pieces(lambda piece: verdicts.append(np.isfinite(piece).all()), array)
+    return np.asarray(all(verdicts))
+
+
+def in_pieces(task: Callable[..., object], *arrays: Array, most: int = _TASK_ELEMENTS) -> None:
+    """Call `task` on matching pieces of equal-shaped arrays, in the first one's memory order.
+
+    The pieces are flat and contiguous if the arrays are dense and share their layout.
+    """
+    first = arrays[0]
+    order = sorted(range(first.ndim), key=lambda axis: -abs(first.strides[axis]))
+    views = [array.transpose(order).squeeze() for array in arrays]
+    if all(view.flags.c_contiguous for view in views):
+        views = [view.reshape(-1) for view in views]
+    if first.size <= most or is_gpu_array(first):
+        task(*views)
+        return
+    length = len(views[0])
+    pieces = cut(length, most * length // first.size)
+    each(lambda piece: task(*(view[piece] for view in views)), pieces)
+
+
+def _take_block(size: int) -> Array:
+    newest_first = reversed(_idle.copy().values())  # among equals, it may still be in the cache
+    for block in sorted((b for b in newest_first if size <= b.size <= 1.25 * size), key=len):
+        if _idle.pop(id(block), None) is not None:
+            return block
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    return raw[-raw.ctypes.data % _CACHE_LINE :][:size]
+
+
+def _give_back(block: Array) -> None:
+    if block.size > _MOST_IDLE_BYTES:
+        return
+    _idle[id(block)] = block
+    blocks = _idle.copy()
+    excess = sum(map(len, blocks.values())) - _MOST_IDLE_BYTES
+    for key, oldest in blocks.items():
+        if excess <= 0:
+            break
+        _idle.pop(key, None)
+        excess -= oldest.size

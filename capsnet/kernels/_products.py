@@ -1,0 +1,90 @@
+"""Matrix products that run on our thread pool instead of on the BLAS library's."""
+
+import math
+
+import numpy as np
+
+from capsnet.context import Array, is_gpu_array
+from capsnet.kernels import _backend
+from capsnet.kernels._memory import empty
+from capsnet.kernels._threads import cut, each, one_blas_thread
+
+# In multiply-adds. BLAS libraries keep a small product on the calling thread by themselves.
+_SMALL_PRODUCT = 1 << 17
+_SMALLEST_TASK = 1 << 22
+_MOST_TASKS = 16
+# One memory access takes about as long as this many multiply-adds.
+_ACCESS_COST = 32
+# Under these sizes the C++ product cannot fill its register tile, and BLAS does better.
+_FEWEST_ROWS, _FEWEST_COLUMNS = 2, 16
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b` for arrays of two or more axes."""
+    if is_gpu_array(a) or a.size * b.shape[-1] + b.size * a.shape[-2] <= 2 * _SMALL_PRODUCT:
+        return a @ b
+    if a.shape[-1] != b.shape[-2]:
+        raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    out = empty((*batch, a.shape[-2], b.shape[-1]), a, np.result_type(a, b))
+    count = math.prod(batch)
+    a, b = (
+        np.broadcast_to(m.astype(out.dtype, copy=False), (*batch, *m.shape[-2:])) for m in (a, b)
+    )
+    multiply(*(m.reshape(count, *m.shape[-2:]) for m in (a, b, out)))
+    return out
+
+
+def multiply(a: Array, b: Array, out: Array, *, add: bool = False) -> None:
+    """`out = a @ b`, or `out += a @ b`, in tasks. Each is a matrix or a stack of matrices."""
+    if is_gpu_array(out):
+        out[...] = out + a @ b if add else a @ b
+        return
+    a, b, out = (m if m.ndim == 3 else m[None] for m in (a, b, out))
+    (count, m, n), k = out.shape, a.shape[2]
+    work = count * (m * n * k + _ACCESS_COST * (m * k + k * n + m * n))
+    # A power of two shares out evenly on most machines.
+    tasks = min(_MOST_TASKS, 1 << max(0, (work // _SMALLEST_TASK).bit_length() - 1))
+
+    def matrices(part: slice) -> None:
+        product(a[part] if len(a) > 1 else a, b[part] if len(b) > 1 else b, out[part], add=add)
+
+    def rows(part: slice) -> None:
+        product(a[:, part], b, out[:, part], add=add)
+
+    def columns(part: slice) -> None:
+        product(a, b[:, :, part], out[:, :, part], add=add)
+
+    if count >= tasks:
+        each(matrices, cut(count, -(-count // tasks)))
+    elif m > n:
+        each(rows, cut(m, max(96, -(-m // tasks))))
+    else:
+        each(columns, cut(n, -(-n // tasks) + 63, multiple=64))
+
+
+def product(a: Array, b: Array, out: Array, *, add: bool = False) -> None:
+    """As `multiply`, on the host and as one piece. For use inside a task."""
+    if _suits_native(a, b, out):
+        _backend.native().multiply(a, b, out, add)
+        return
+    with one_blas_thread():
+        if add:
+            out += np.matmul(a, b, out=empty(out.shape, out))
+        else:
+            np.matmul(a, b, out=out)
+
+
+def _suits_native(a: Array, b: Array, out: Array) -> bool:
+    native = _backend.native()
+    return bool(
+        native
+        and native.vector_bytes >= 32  # a narrower build may face a BLAS with wider instructions
+        and out.dtype.kind == "f"
+        and out.itemsize >= 4
+        and out.shape[-2] >= _FEWEST_ROWS
+        and out.shape[-1] >= _FEWEST_COLUMNS
+        and out.strides[-1] == out.itemsize
+        and a.flags.aligned
+        and b.flags.aligned
+    )

@@ -1,0 +1,116 @@
+"""The one thread pool. It runs NumPy and C++ tasks alike, since both release the GIL.
+
+A multi-threaded BLAS keeps its threads spinning after each product, and they starve whatever runs
+next. So BLAS is held to one thread while tasks run, and large products are cut into tasks here.
+Callers cut their work by its shapes alone, so results do not depend on the number of threads.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+from capsnet.kernels._backend import num_threads
+
+Item = TypeVar("Item")
+
+_in_task = ContextVar("in_task", default=False)
+_turn = threading.RLock()
+_limits: list[Any] = []  # those in force
+
+
+def cut(length: int, most: int, *, multiple: int = 1) -> list[slice]:
+    """`range(length)` in near-equal slices of up to `most` items, rounded up to a `multiple`."""
+    units = -(-length // multiple)
+    count = -(-units // max(1, most // multiple))
+    edges = [min(length, units * n // count * multiple) for n in range(1, count + 1)]
+    return [slice(start, stop) for start, stop in zip([0, *edges], edges, strict=False)]
+
+
+def each(task: Callable[[Item], object], items: Sequence[Item]) -> None:
+    """Call `task` on every item, in no fixed order. A lone task may use the pool itself."""
+    if len(items) > 1 and not _in_task.get():
+        with one_blas_thread():
+            _share_out(task, items)
+    else:
+        for item in items:
+            task(item)
+
+
+def _share_out(task: Callable[[Item], object], items: Sequence[Item]) -> None:
+    todo = list(reversed(items))
+
+    def work() -> None:
+        _in_task.set(True)
+        while True:
+            try:
+                item = todo.pop()
+            except IndexError:
+                return
+            task(item)
+
+    def help_out() -> None:
+        with _blas().limit(limits=1):  # MKL and OpenMP keep a limit for each thread
+            work()
+
+    helpers: list[Future[None]] = []
+    try:
+        with suppress(RuntimeError):  # no new work is taken once the interpreter shuts down
+            for _ in range(min(num_threads(), len(items)) - 1):
+                helpers.append(_pool().submit(copy_context().run, help_out))
+        copy_context().run(work)
+    finally:
+        # After an error or an interrupt too: no task may outlive the arrays that it writes to.
+        todo.clear()
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """A scope in which BLAS stays on the calling thread.
+
+    OpenBLAS has one limit for the whole process, and only the thread that set it can lift it.
+    So callers on different threads take turns, which also keeps them from fighting over the cores.
+    """
+    if _in_task.get():
+        yield
+        return
+    with _turn, _blas().limit(limits=1) as limit:
+        _limits.append(limit)
+        try:
+            yield
+        finally:
+            _limits.pop()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(num_threads() - 1, thread_name_prefix="capsnet")
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _after_fork() -> None:
+    """The child has neither the pool's threads, nor the one that would have lifted the limit."""
+    global _turn
+    _turn = threading.RLock()
+    _pool.cache_clear()
+    while _limits:
+        with _limits.pop():  # leaving the scope restores what the limit found
+            pass
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,62 @@
+// A convolution's bias and ReLU, applied while a block (H, W, N, K) is copied.
+#pragma once
+
+#include <vector>
+
+#include "../common/view.h"
+
+namespace conv {
+
+template <class Visit>
+void for_each_pixel(const Index (&shape)[4], Visit visit) {
+  for (Index h = 0; h < shape[0]; h++) {
+    for (Index w = 0; w < shape[1]; w++) {
+      for (Index n = 0; n < shape[2]; n++) visit(h, w, n);
+    }
+  }
+}
+
+// y = relu(sums + bias), in which NaN stays NaN.
+template <class T>
+void epilogue(View<const T, 4> sums, Dense<const T, 1> bias, bool relu, View<T, 4> y) {
+  const Index K = y.shape[3];
+  require(sums.has_shape(y.shape) && sums.has_dense_rows() && y.has_dense_rows() &&
+              (!bias || bias.has_shape({K})),
+          "epilogue: the shapes do not fit");
+  const std::vector<T> no_bias(bias ? 0 : K);
+  const T* __restrict offset = bias ? bias.data : no_bias.data();
+  const T floor = relu ? 0 : -INFINITY;
+  for_each_pixel(y.shape, [=](Index h, Index w, Index n) {
+    const T* __restrict source = sums.at(h, w, n);
+    T* __restrict target = y.at(h, w, n);
+    for (Index k = 0; k < K; k++) {
+      const T value = source[k] + offset[k];
+      target[k] = value < floor ? floor : value;
+    }
+  });
+}
+
+// gsums = gy where the result `gate` is positive (everywhere without a gate); gbias += their total.
+template <class T>
+void epilogue_gradient(View<const T, 4> gy, View<const T, 4> gate, View<T, 4> gsums,
+                       Dense<T, 1> gbias) {
+  const Index K = gy.shape[3];
+  require(gsums.has_shape(gy.shape) && gy.has_dense_rows() && gsums.has_dense_rows() &&
+              (!gate || (gate.has_shape(gy.shape) && gate.has_dense_rows())) &&
+              gbias.has_shape({K}),
+          "epilogue_gradient: the shapes do not fit");
+  const std::vector<T> open(gate ? 0 : K, 1);
+  T* __restrict total = gbias.data;
+  for_each_pixel(gy.shape, [&](Index h, Index w, Index n) {
+    const T* __restrict source = gy.at(h, w, n);
+    const T* __restrict result = gate ? gate.at(h, w, n) : open.data();
+    T* __restrict target = gsums.at(h, w, n);
+    for (Index k = 0; k < K; k++) {
+      const T g = source[k];
+      target[k] = result[k] > 0 ? g : 0;
+      total[k] += target[k];
+    }
+  });
+}
+
+}  // namespace conv

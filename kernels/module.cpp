@@ -1,0 +1,56 @@
+// The Python module of the C++ kernels. setup.py builds it once for each instruction set, under
+// the name CAPSNET_MODULE, and the baseline build tells which of the others this CPU can run.
+#include "adam/update.h"
+#include "common/binding.h"  // Python.h must come first
+#include "conv/epilogue.h"
+#include "products/multiply.h"
+#include "routing/gradients.h"
+#include "routing/passes.h"
+#include "routing/squash.h"
+
+namespace {
+
+// Narrowest first. Each check must cover the flags that setup.py gives that build.
+PyObject* instruction_sets(PyObject*, PyObject*) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                        __builtin_cpu_supports("avx512vl");
+    return avx512 ? Py_BuildValue("(ss)", "avx2", "avx512") : Py_BuildValue("(s)", "avx2");
+  }
+#endif
+  return PyTuple_New(0);
+}
+
+#define KERNEL(space, name) \
+  {#name, python_entry<space::name<float>, space::name<double>>, METH_VARARGS, nullptr}
+
+PyMethodDef functions[] = {
+    KERNEL(adam, adam_update),
+    KERNEL(conv, epilogue),
+    KERNEL(conv, epilogue_gradient),
+    KERNEL(products, multiply),
+    KERNEL(routing, coupled_sum),
+    KERNEL(routing, coupled_sum_gradient),
+    KERNEL(routing, plain_sum),
+    KERNEL(routing, squash),
+    KERNEL(routing, squash_gradient),
+    KERNEL(routing, vote_gradients),
+    {"instruction_sets", instruction_sets, METH_NOARGS, nullptr},
+    {},
+};
+
+#define QUOTED(name) #name
+#define NAME_OF(name) QUOTED(name)
+#define JOINED(a, b) a##b
+#define INITIALISER(name) JOINED(PyInit_, name)
+
+PyModuleDef definition = {PyModuleDef_HEAD_INIT, NAME_OF(CAPSNET_MODULE), nullptr, -1, functions};
+
+}  // namespace
+
+PyMODINIT_FUNC INITIALISER(CAPSNET_MODULE)() {
+  PyObject* module = PyModule_Create(&definition);
+  if (module && PyModule_AddIntConstant(module, "vector_bytes", kVectorBytes) < 0) Py_CLEAR(module);
+  return module;
+}
