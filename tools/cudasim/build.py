@@ -14,7 +14,8 @@ from tools.cudasim.cache import cached_file
 _NATIVE = Path(__file__).with_name("native")
 _FLAGS = ("-std=c++17", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-gnu-unique", "-pipe")
 _KERNEL_FLAGS = (
-    *("-O1", "-g1", "-fno-strict-aliasing", "-fno-exceptions", "-ffp-contract=off"),
+    *("-O1", "-fno-strict-aliasing", "-fno-exceptions", "-ffp-contract=off"),
+    *("-gdwarf-4", "-g1"),  # addr2line misnames files in version 5
     "-fsanitize=thread,alignment,bounds,signed-integer-overflow,integer-divide-by-zero",
     "-nostdinc",  # NVRTC has no standard headers either
     "-nostdlib",  # keeps the sanitizers' libraries out: the runtime has the hooks

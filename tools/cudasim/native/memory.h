@@ -3,8 +3,10 @@
 // A race is found from that record, not from a wrong result, so one run in any order finds it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
+#include <unordered_map>
 #include <vector>
 
 #include "runtime.h"
@@ -70,8 +72,7 @@ class Region {
       : base_(reinterpret_cast<std::uintptr_t>(base)),
         bytes_(bytes),
         grain_(grain),
-        is_shared_(is_shared),
-        pages_(bytes / grain / kPage + 1) {}
+        is_shared_(is_shared) {}
 
   bool holds(std::uintptr_t address, Size bytes) const {
     return address >= base_ && bytes <= bytes_ && address - base_ <= bytes_ - bytes;
@@ -80,19 +81,19 @@ class Region {
   const char* visit(std::uintptr_t address, Size bytes, Action action, const Access& now) {
     const Size offset = address - base_;
     for (Size cell = offset / grain_; cell * grain_ < offset + bytes; ++cell) {
-      auto& page = pages_[cell / kPage];
-      if (!page) page = std::make_unique<Cell[]>(kPage);
-      if (const char* fault = page[cell % kPage].visit(action, now, is_shared_)) return fault;
+      if (const char* fault = pages_[cell / kPage][cell % kPage].visit(action, now, is_shared_)) {
+        return fault;
+      }
     }
     return nullptr;
   }
 
  private:
-  static constexpr Size kPage = 1024;  // cells are made on demand, so that arrays may be huge
+  static constexpr Size kPage = 32;  // cells are made on demand, so that arrays may be huge
   std::uintptr_t base_;
   Size bytes_, grain_;
   bool is_shared_;
-  std::vector<std::unique_ptr<Cell[]>> pages_;
+  std::unordered_map<Size, std::array<Cell, kPage>> pages_;
 };
 
 class Memory {

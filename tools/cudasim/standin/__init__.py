@@ -17,7 +17,7 @@ from types import ModuleType
 from tools.cudasim.standin.modules import cupy
 from tools.cudasim.standin.state import Launch, SyncError, no_sync, recording
 
-__all__ = ["Launch", "SyncError", "installed", "no_sync", "recording"]
+__all__ = ["Launch", "SyncError", "cupy", "installed", "no_sync", "recording"]
 
 
 @contextmanager

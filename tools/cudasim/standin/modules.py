@@ -13,6 +13,7 @@ from tools.cudasim.standin import raw, rules, state
 from tools.cudasim.standin.array import host_view, imitate, ndarray
 
 _MAP_NORESERVE = 0x4000  # Linux's value; the mmap module names it only from Python 3.13
+_REAL_GENERATOR = real_cupy.random.Generator  # loads lazily, which fails once we are installed
 
 
 class _Namespace(ModuleType):
@@ -95,7 +96,7 @@ class _Generator:
         self._generator = np.random.default_rng(seed)
 
     def __getattr__(self, name: str) -> Any:
-        real = getattr(real_cupy.random.Generator, name)
+        real = getattr(_REAL_GENERATOR, name)
 
         def draw(_: object, *args: Any, **kwargs: Any) -> np.ndarray:
             return np.asarray(getattr(self._generator, name)(*args, **kwargs))

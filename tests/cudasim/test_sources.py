@@ -1,0 +1,163 @@
+"""Checks that find the kernels under kernels/ themselves, so that none can be left out."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from capsnet import kernels
+from capsnet.kernels import _launcher
+from capsnet.kernels._routing import cuda, cuda_plan
+from tools.cudasim.executor import KernelFault
+
+ROOT = Path(__file__).parents[2] / "kernels"
+CUDA_FILES = sorted([*ROOT.rglob("*.cu"), *ROOT.rglob("*.cuh")])
+SHIPPED = (100, 1152, 10, 16, 8)
+
+
+def there_and_back(make, kernel, *shapes, **options):
+    result, pullback = kernel.vjp(*map(make, shapes), **options)
+    pullback(make(result.shape))
+
+
+def every_kernel(make, sizes, **options):
+    """Add a call here for each new kernel. `make(shape)` gives an array."""
+    B, I, J, D, K = sizes
+    there_and_back(make, kernels.squash, (B, I, K))
+    there_and_back(make, kernels.dynamic_routing, (B, I, K), (I, J, D, K), (J, D), **options)
+    there_and_back(make, kernels.route_votes, (B, I, J, D), (J, D), **options)
+
+
+def launches_for(standin, sizes, dtype=np.float32, blocks=0, **options):
+    with standin.recording(last_blocks=blocks) as launches:
+        every_kernel(lambda shape: standin.cupy.empty(shape, dtype), sizes, **options)
+    return launches
+
+
+def names_of(launches):
+    return {launch.name.partition("<")[0] for launch in launches}
+
+
+def defined_kernels():
+    names = []
+    for path in CUDA_FILES:
+        code = re.sub(r"//.*|__launch_bounds__\(.*?\)", "", path.read_text(encoding="utf-8"))
+        found = re.findall(r"__global__\s+void\s+(\w+)", code)
+        assert len(found) == code.count("__global__"), f"cannot read a kernel's name in {path}"
+        names += found
+    assert len(set(names)) == len(names) > 0
+    return set(names)
+
+
+def compiled(nvrtc, launches, architecture):
+    sources = {launch.name: launch.code for launch in launches}
+    return {name: nvrtc.compile_kernel(code, name, architecture) for name, code in sources.items()}
+
+
+def test_every_kernel_is_simulated(standin):
+    with standin.recording() as launches, standin.no_sync():
+        every_kernel(lambda shape: standin.cupy.ones(shape, np.float32), (3, 5, 10, 16, 8))
+    assert names_of(launches) == defined_kernels()
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_every_kernel_compiles_and_stays_in_registers(standin, nvrtc, dtype, architecture):
+    launches = launches_for(standin, SHIPPED, dtype)
+    assert names_of(launches) == defined_kernels()
+    launches += launches_for(standin, SHIPPED, dtype, detach=True)
+    launches += launches_for(standin, SHIPPED, dtype, iterations=1)
+    resources = compiled(nvrtc, launches, architecture)
+    assert {name: used for name, used in resources.items() if used.stack_bytes} == {}
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        (32, 2048, 43, 16, 8),
+        (64, 288, 5, 12, 4),
+        (8, 9, 256, 32, 32),
+        (8, 9, 127, 31, 31),
+        (2, 1, 1, 1, 1),
+    ],
+    ids=str,
+)
+def test_other_shapes_stay_in_registers_in_float32(standin, nvrtc, sizes, architecture):
+    resources = compiled(nvrtc, launches_for(standin, sizes, iterations=4), architecture)
+    assert {name: used for name, used in resources.items() if used.stack_bytes} == {}
+
+
+def test_the_largest_shape_fits_in_shared_memory_in_float64(standin, nvrtc):
+    resources = compiled(nvrtc, launches_for(standin, (8, 9, 256, 32, 32), np.float64), "sm_90")
+    assert 0 < max(used.shared_bytes for used in resources.values()) <= _launcher.MAX_SHARED_BYTES
+
+
+def test_a_spill_is_reported(nvrtc):
+    code = """__global__ void __launch_bounds__(1024, 2) k(volatile float* x) {
+      float held[64];
+      for (int n = 0; n < 64; ++n) held[n] = x[n];
+      for (int n = 0; n < 64; ++n) x[n] = held[63 - n];
+    }"""
+    used = nvrtc.compile_kernel(code, "k", "sm_90")
+    assert used.registers <= 32
+    assert used.spilled_bytes > 0
+    assert used.stack_bytes > 0
+
+
+def test_the_shipped_shape_fills_132_multiprocessors(standin):
+    short = [launch for launch in launches_for(standin, SHIPPED) if launch.blocks < 132]
+    assert names_of(short) == {"sum_rows"}  # the bias gradient has only 160 values
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [(20_000, 16_000, 10, 16, 8), (2, 8200, 256, 32, 32)],
+    ids=["inputs and couplings", "weights"],
+)
+def test_offsets_pass_32_bits(standin, monkeypatch, sizes):
+    """Only each grid's last block runs, on memory that is reserved but never filled."""
+    monkeypatch.setattr(cuda_plan, "_MULTIPROCESSORS", 10**9)  # so that a block has little to do
+    for plan in ("plan_sweep", "plan_gradient"):
+        monkeypatch.setattr(cuda, plan, getattr(cuda_plan, plan).__wrapped__)
+    try:
+        launches = launches_for(standin, sizes, blocks=1)
+    except OSError as error:
+        pytest.skip(f"cannot reserve the address space ({error})")
+    assert names_of(launches) == defined_kernels()
+
+
+@pytest.mark.cudasim
+@pytest.mark.parametrize("path", CUDA_FILES, ids=lambda path: path.name)
+def test_a_source_uses_no_atomics_and_states_its_costs(path):
+    text = path.read_text(encoding="utf-8")
+    header = text.partition("\n#")[0]
+    assert "atomic" not in re.sub(r"//.*", "", text)
+    assert path.suffix == ".cuh" or all(word in header for word in ("MB", "FLOP", "floor"))
+
+
+@pytest.mark.parametrize(
+    ("path", "right", "wrong", "message"),
+    [
+        ("routing/sweep.cu", "__syncthreads();\n      if", "if", "uninitialised|race"),
+        ("routing/sweep.cu", "__syncthreads();\n#pragma", "\n#pragma", "uninitialised|race"),
+        ("routing/sweep.cu", "holds && b < B", "holds", "out-of-bounds write|race"),
+        ("routing/gradient.cu", "__syncthreads();\n      const", "const", "uninitialised|race"),
+        ("routing/gradient.cu", "__syncthreads();\n    }", "}", "race"),
+        ("routing/finish.cu", "if (!at.exists) return;", "", "race"),
+        ("routing/weights.cu", "if (at.i >= I) return;", "", "out-of-bounds"),
+        ("routing/squash.cu", "slab < outer ?", "true ?", "out-of-bounds read"),
+        ("common/sum_rows.cu", "__syncthreads();", "", "uninitialised|race"),
+    ],
+)
+def test_a_bug_planted_in_a_real_kernel_is_caught(
+    standin, monkeypatch, path, right, wrong, message
+):
+    source_of = _launcher.source_of
+    assert right in source_of(path)
+    planted = {path: source_of(path).replace(right, wrong)}
+    monkeypatch.setattr(_launcher, "source_of", lambda each: planted.get(each) or source_of(each))
+    monkeypatch.setattr(_launcher, "_instantiate", _launcher._instantiate.__wrapped__)
+    with pytest.raises(KernelFault, match=f"(?s)({message}).*{Path(path).name}:"):
+        every_kernel(lambda shape: standin.cupy.ones(shape, np.float32), (11, 5, 10, 16, 8))
