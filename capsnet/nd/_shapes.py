@@ -66,7 +66,7 @@ def reshape(data: NDArray, shape: Shape) -> NDArray:
 def flatten(data: NDArray) -> NDArray:
     """A matrix that keeps the first axis and merges all others."""
     x = data.raw
-    return _viewed(data, x.reshape(len(x), math.prod(x.shape[1:])))
+    return _viewed(data, snapshot(x.reshape(len(x), math.prod(x.shape[1:])), data))
 
 
 @op

@@ -1,0 +1,172 @@
+import copy
+
+import numpy as np
+import pytest
+
+import capsnet as mx
+from capsnet import autograd, gluon, nd
+from capsnet.gluon import nn
+
+X = nd.arange(6).reshape(2, 3)
+
+
+class Gain(gluon.HybridBlock):
+    def __init__(self):
+        super().__init__()
+        self.gain = gluon.Parameter("gain", shape=0, init="ones", allow_deferred_init=True)
+
+    def infer_shape(self, x):
+        self.gain.shape = x.shape[1]
+
+    def hybrid_forward(self, F, x, gain):
+        return F.broadcast_mul(x, gain)
+
+
+class Net(gluon.Block):
+    def __init__(self, width=4):
+        super().__init__()
+        self.layers = []
+        self.layers += [Gain(), nn.Dense(width), Gain()]
+        self.heads = {"norm": nn.BatchNorm(scale=False)}
+        self.heads["norm"].owner = self
+        self.params.get_constant("offset", [0.5])
+
+    def forward(self, x):
+        for layer in [*self.layers, *self.heads.values()]:
+            x = layer(x)
+        return x + self.params.get("offset").data()
+
+
+def values(net):
+    return {path: p.data().asnumpy().tolist() for path, p in net.params_by_path().items()}
+
+
+@pytest.fixture
+def net():
+    net = Net()
+    net.initialize()
+    net.hybridize()
+    with autograd.train_mode():
+        net(X)
+    return net
+
+
+def test_containers_and_bare_parameters_are_found(net):
+    norm = [f"heads.norm.{name}" for name in ("gamma", "beta", "running_mean", "running_var")]
+    layers = [f"layers.{name}" for name in ("0.gain", "1.weight", "1.bias", "2.gain")]
+    assert list(net.params_by_path()) == ["offset", *layers, *norm]
+    assert list(net.collect_params().values()) == list(net.params_by_path().values())
+    assert "(layers.1): Dense(3 -> 4, linear)" in repr(net)
+
+
+def test_apply_visits_children_first_and_each_once(net):
+    seen = []
+    assert net.apply(seen.append) is net
+    assert seen == [*net.layers, net.heads["norm"], net]
+
+
+def test_a_deep_copy_trains_on_its_own(net):
+    before, twin = values(net), copy.deepcopy(net)
+    with autograd.record():
+        loss = twin(X)[0]
+    loss.backward()
+    gluon.Trainer(twin.collect_params(), "sgd").step(1)
+    assert values(net) == before != values(twin)
+
+
+def test_a_shared_weight_gets_both_parts_of_its_gradient_and_one_update():
+    net = nn.Sequential()
+    first = nn.Dense(1, use_bias=False, weight_initializer=mx.init.Constant(3))
+    net.add(first, nn.Dense(1, use_bias=False, params=first.params))
+    net.initialize()
+    with autograd.record():
+        y = net(nd.ones((1, 1)))
+    y.backward()
+    gluon.Trainer(net.params_by_path(), "sgd", {"learning_rate": 0.25}).step(1)
+    assert (float(y), float(first.weight.grad())) == (9, 6)
+    assert values(net) == {"0.weight": [[1.5]], "1.weight": [[1.5]]}
+
+
+def test_sequential_slices_share_their_layers():
+    net = nn.HybridSequential()
+    net.add(nn.Flatten(), nn.Dense(2), nn.Dense(5))
+    net.initialize()
+    assert (net[2](net[:2](X)) == net(X)).min()
+    assert (len(net[1:]), net[-1]) == (2, list(net)[2])
+
+
+def test_mistakes_in_building_a_net_are_named():
+    class Forgetful(gluon.Block):
+        def __init__(self):
+            self.dense = nn.Dense(1)
+
+    with pytest.raises(RuntimeError, match=r"must call super\(\).__init__"):
+        Forgetful().initialize()
+    with pytest.raises(TypeError, match=r"nn\.Lambda"):
+        nn.Sequential().add(nd.relu)
+    clash = nn.Sequential()
+    clash.add(nn.Dense(1, prefix="a_"), nn.Dense(1, prefix="a_"))
+    with pytest.raises(ValueError, match="two different parameters are called a_weight"):
+        clash.collect_params()
+
+
+def test_a_file_restores_a_net_that_has_never_run(net, tmp_path):
+    net.save_parameters(tmp_path / "net.params")
+    assert [path.name for path in tmp_path.iterdir()] == ["net.params"]
+    other = Net()
+    other.load_parameters(str(tmp_path / "net.params"))
+    assert values(other) == values(net)
+    assert (other(X) == net(X)).min()
+    with np.load(tmp_path / "net.params") as archive:
+        assert {name: array.tolist() for name, array in archive.items()} == values(net)
+
+
+def test_a_shared_weight_may_be_saved_once(tmp_path):
+    def make():
+        net, layer = nn.Sequential(), nn.Dense(3, in_units=3, use_bias=False)
+        net.add(layer, layer)
+        net.initialize()
+        return net
+
+    source, target = make(), make()
+    source.save_parameters(tmp_path / "w", deduplicate=True)
+    target.load_parameters(tmp_path / "w")
+    with np.load(tmp_path / "w") as archive:
+        assert list(archive) == ["0.weight"]
+    assert values(target) == values(source)
+
+
+def test_a_mismatch_lists_everything_and_changes_nothing(net):
+    before = values(net)
+    arrays = {path: np.zeros_like(value) for path, value in before.items()}
+    arrays |= {"layers.1.bias": np.zeros(5), "spare": arrays.pop("offset")}
+    report = r"Missing: offset\. Extra: spare\. Misshapen: layers.1.bias is \(5,\).* not \(4,\)"
+    with pytest.raises(mx.InputError, match=report):
+        net.set_parameters(arrays)
+    assert values(net) == before
+    del arrays["layers.1.bias"]
+    net.set_parameters(arrays, allow_missing=True, ignore_extra=True)
+    assert (values(net)["offset"], values(net)["layers.0.gain"]) == ([0.5], [0, 0, 0])
+    assert net.layers[0].gain.data().dtype == np.float32
+
+
+def test_a_failed_save_keeps_the_old_file(net, tmp_path, monkeypatch):
+    def full_disk(*arguments, **options):
+        raise OSError("no space left")
+
+    (tmp_path / "w").write_bytes(b"old")
+    monkeypatch.setattr(np, "save", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        net.save_parameters(tmp_path / "w")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_bad_files_are_named(net, tmp_path):
+    net.save_parameters(tmp_path / "whole")
+    (tmp_path / "cut").write_bytes((tmp_path / "whole").read_bytes()[:-30])
+    (tmp_path / "text").write_text("hello")
+    np.savez(tmp_path / "objects.npz", offset=np.array([None]))
+    causes = {"cut": "cut off", "text": "not a .npz", "objects.npz": "pickle", "no": "not exist"}
+    for name, cause in causes.items():
+        with pytest.raises(mx.InputError, match=cause):
+            net.load_parameters(tmp_path / name)

@@ -1,0 +1,118 @@
+"""Values and gradients are in test_mxnet_parity.py and nd/test_gradients.py."""
+
+import numpy as np
+import pytest
+
+import capsnet as mx
+from capsnet import autograd, gluon, nd
+from capsnet.gluon import nn
+from capsnet.kernels import _conv
+
+
+def run(layer, shape):
+    layer.initialize()
+    return layer(nd.ones(shape))
+
+
+def test_dropout_follows_the_training_flag_and_rescales():
+    mx.random.seed(0)
+    x, layer = nd.ones((100, 100)), nn.Dropout(0.2)
+    with autograd.record(train_mode=False):
+        assert layer(x).min() == 1
+    with autograd.train_mode():
+        y, rows = layer(x).asnumpy(), nn.Dropout(0.5, axes=(1,))(x).asnumpy()
+    assert set(y.ravel()) == {0, 1.25}
+    assert y.mean() == pytest.approx(1, abs=0.02)
+    assert set(rows.sum(axis=1)) == {0, 200}
+
+
+def test_batch_norm_statistics_move_in_each_forward_pass_of_training():
+    layer, x = nn.BatchNorm(momentum=0.75), nd.array([[1e4 - 3], [1e4 + 3]])
+    layer.initialize()
+    layer(x)
+    with autograd.train_mode():
+        assert layer(x).asnumpy().ravel() == pytest.approx([-1, 1], rel=1e-5)
+        layer(nd.zeros((0, 1)))
+    assert (float(layer.running_mean.data()), float(layer.running_var.data())) == (2500, 3)
+
+
+def test_conv2d_hands_relu_and_method_to_the_kernel(monkeypatch):
+    calls, real = [], _conv.convolution
+    monkeypatch.setattr(_conv, "convolution", lambda *a, **k: calls.append(k) or real(*a, **k))
+    run(nn.Conv2D(1, 1, activation="relu", method="direct"), (1, 1, 2, 2))
+    run(nn.Conv2D(1, 1, activation="tanh"), (1, 1, 2, 2))
+    assert [(k["relu"], k["method"]) for k in calls] == [(True, "direct"), (False, "auto")]
+
+
+def test_a_grouped_transposed_convolution_infers_its_channels():
+    layer = nn.Conv2DTranspose(6, 3, strides=2, groups=2)
+    assert (run(layer, (1, 4, 2, 3)).shape, layer.weight.shape) == ((1, 6, 5, 7), (4, 3, 3, 3))
+
+
+@pytest.mark.parametrize("layer", [nn.MaxPool2D(), nn.AvgPool2D(3, padding=1), nn.BatchNorm()])
+def test_layers_keep_the_convolutions_memory_layout(layer):
+    y = run(nn.Conv2D(3, 1), (2, 1, 6, 6))
+    layer.initialize()
+    assert layer(y).raw.transpose(2, 3, 0, 1).flags.c_contiguous
+
+
+def test_an_empty_batch_gives_an_empty_result():
+    net = nn.Sequential()
+    net.add(nn.Conv2D(2, 2), nn.MaxPool2D(), nn.GlobalMaxPool2D(), nn.Flatten(), nn.Dense(3))
+    assert run(net, (0, 1, 5, 5)).shape == (0, 3)
+
+
+def test_a_convnet_learns_to_tell_rows_from_columns():
+    mx.random.seed(0)
+    images, labels = nd.random.normal(0, 0.1, (24, 1, 6, 6)), nd.arange(24) % 2
+    for i in range(24):
+        (images[i, 0] if i % 2 else images[i, 0].raw.T)[i // 2 % 6] += 1
+    net, loss = nn.Sequential(), gluon.loss.SoftmaxCELoss()
+    net.add(nn.Conv2D(6, 3, activation="relu"), nn.BatchNorm(), nn.MaxPool2D(), nn.Dense(2))
+    net.initialize(mx.init.Xavier())
+    trainer = gluon.Trainer(net.collect_params(), "adam", {"learning_rate": 0.02})
+    for _ in range(100):
+        with autograd.record():
+            losses = loss(net(images), labels)
+        losses.backward()
+        trainer.step(24)
+    assert float(loss(net(images), labels).max()) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (lambda: nn.Dense(0), "units must be an integer of 1 or more"),
+        (lambda: nn.Dense(2, activation="gelu"), "one of relu, .* got 'gelu'"),
+        (lambda: nn.Dropout(1), "below 1"),
+        (lambda: nn.Conv2D(2, (1, 2, 3)), "kernel_size must be one integer or two"),
+        (lambda: nn.Conv2D(2, 3, strides=0), "strides"),
+        (lambda: nn.Conv2D(2, 3, layout="NHWC"), "NCHW"),
+        (lambda: nn.Conv2D(2, 3, method="fft"), "'auto' or 'direct'"),
+        (lambda: nn.Conv2D(3, 3, groups=2), "groups must divide"),
+        (lambda: run(nn.Conv2D(2, 1, groups=2), (1, 3, 4, 4)), "groups must divide"),
+        (lambda: run(nn.Conv2D(2, 3), (1, 4, 4)), r"\(N, C, H, W\)"),
+        (lambda: run(nn.Conv2D(2, 3), (1, 1, 2, 4)), "at least 3x3"),
+        (lambda: nn.MaxPool2D(2, padding=2), "padding must be less"),
+        (lambda: run(nn.MaxPool2D(3), (1, 1, 2, 4)), r"does not fit images of size \(2, 4\)"),
+        (lambda: run(nn.BatchNorm(in_channels=2), (4, 3)), "expected 2 channels"),
+        (lambda: nn.Lambda("nothing"), "name of one in nd"),
+    ],
+)
+def test_bad_options_and_inputs_are_named(action, message):
+    with pytest.raises(ValueError, match=message):
+        action()
+
+
+@pytest.mark.parametrize("label", [3, -1, 0.5, np.nan])
+def test_a_bad_class_label_is_refused(label):
+    with pytest.raises(ValueError, match=f"from 0 to 2, got {label}"):
+        gluon.loss.SoftmaxCELoss()(nd.zeros((2, 3)), nd.array([0, label]))
+
+
+def test_labels_and_weights_never_broadcast_the_loss():
+    pred = nd.zeros((3, 1))
+    with pytest.raises(ValueError, match=r"labels of shape \(3, 1\), got \(1,\)"):
+        gluon.loss.L2Loss()(pred, nd.zeros(1))
+    with pytest.raises(ValueError, match=r"sample_weight .* \(3, 1\), got \(3,\)"):
+        gluon.loss.L2Loss()(pred, pred, nd.ones(3))

@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+
+import capsnet as mx
+from capsnet import autograd, gluon, nd
+from capsnet.gluon import nn
+
+
+def make_net():
+    mx.random.seed(0)
+    net = nn.Sequential()
+    net.add(nn.Dense(3, "tanh"), nn.Dense(1))
+    net.initialize(mx.init.Xavier())
+    return net
+
+
+def backward(block):
+    with autograd.record():
+        loss = nd.square(block(nd.arange(4).reshape(2, 2)) - 1)
+    loss.backward()
+
+
+def train(block, trainer, steps):
+    for _ in range(steps):
+        backward(block)
+        trainer.step(2, ignore_stale_grad=True)
+
+
+def values(net):
+    return [p.data().asnumpy().tolist() for p in net.collect_params().values()]
+
+
+def test_a_stale_gradient_stops_the_whole_step_unless_ignored():
+    net = make_net()
+    trainer = gluon.Trainer(net.collect_params(), "sgd")
+    train(net, trainer, 1)
+    before = values(net)
+    backward(net[0])
+    with pytest.raises(RuntimeError, match=f"{net[1].weight.name}, {net[1].bias.name}.*ignore_st"):
+        trainer.step(2)
+    assert (values(net), trainer.optimizer.num_update) == (before, 1)
+    trainer.step(2, ignore_stale_grad=True)
+    assert [a == b for a, b in zip(values(net), before, strict=True)] == [False, False, True, True]
+
+
+@pytest.mark.parametrize(("name", "options"), [("adam", {}), ("sgd", {"momentum": 0.9})])
+def test_saved_state_resumes_bit_for_bit(name, options, tmp_path):
+    def start():
+        net, scheduler = make_net(), mx.lr_scheduler.CosineScheduler(9, base_lr=0.1)
+        return net, gluon.Trainer(net.collect_params(), name, options | {"lr_scheduler": scheduler})
+
+    net, trainer = start()
+    train(net[0], trainer, 2)  # so that the layers' update counts differ
+    train(net, trainer, 2)
+    net.save_parameters(tmp_path / "net")
+    trainer.save_states(tmp_path / "state")
+    train(net, trainer, 3)
+
+    resumed, trainer = start()
+    trainer.load_states(tmp_path / "state")
+    resumed.load_parameters(tmp_path / "net")
+    train(resumed, trainer, 3)
+    assert values(resumed) == values(net)
+
+
+def test_state_is_named_by_path_and_is_a_copy():
+    layer = make_net()[0]
+    trainer = gluon.Trainer(layer.params_by_path(), "adam")
+    assert list(trainer.get_state()) == ["num_update", "weight.updates", "bias.updates"]
+    train(layer, trainer, 1)
+    state = trainer.get_state()
+    mean = state["weight.mean"].tolist()
+    trainer.set_state(state)
+    train(layer, trainer, 1)
+    assert state["weight.mean"].tolist() == mean != trainer.get_state()["weight.mean"].tolist()
+
+
+def test_state_that_does_not_fit_is_listed_and_ignored():
+    layer = make_net()[0]
+    trainer = gluon.Trainer(layer.params_by_path(), "adam")
+    train(layer, trainer, 1)
+    state = trainer.get_state() | {"num_update": 0.5, "weight.var": np.zeros(1)}
+    state["bias.velocity"] = state.pop("bias.mean")
+    report = r"Missing: bias.mean\. Extra: bias.velocity\. .*num_update is not a count; weight.var"
+    with pytest.raises(mx.InputError, match=report):
+        trainer.set_state(state)
+    assert trainer.optimizer.num_update == 1
+
+
+@pytest.mark.parametrize(("size", "length"), [(0.1, 0.25), (10, 2), (1e30, 2)])
+def test_clipping_by_global_norm_keeps_the_direction_and_the_gradients(size, length):
+    params = [gluon.Parameter(name, shape=1, init="zeros") for name in "ab"]
+    for parameter in params:
+        parameter.initialize()
+    with autograd.record():
+        loss = size * (3 * params[0].data() + 4 * params[1].data())
+    loss.backward()
+    gluon.Trainer(params, "sgd", {"learning_rate": 1, "clip_global_norm": 2}).step(2)
+    assert [float(p.data()) for p in params] == pytest.approx([-0.6 * length, -0.8 * length])
+    assert float(params[0].grad()) == pytest.approx(3 * size)
+
+
+def test_clip_global_norm_on_large_and_on_broken_arrays():
+    large = nd.ones((1000, 1000)).T
+    assert float(gluon.utils.clip_global_norm([large], 10, check_isfinite=False)) == 1000
+    assert float(large[0, 0]) == pytest.approx(0.01)
+    with pytest.warns(UserWarning, match="not clipped"):
+        assert np.isnan(gluon.utils.clip_global_norm([large, nd.array([np.nan])], 1))
+    assert float(large[0, 0]) == pytest.approx(0.01)
+
+
+def test_the_rate_can_be_set_unless_it_is_scheduled():
+    net = make_net()
+    trainer = gluon.Trainer(net.collect_params(), mx.optimizer.SGD())
+    train(net, trainer, 1)
+    before = values(net)
+    trainer.set_learning_rate(0)
+    train(net, trainer, 1)
+    assert values(net) == before
+    with pytest.raises(RuntimeError, match="lr_scheduler"):
+        gluon.Trainer([], "sgd", {"lr_scheduler": lambda update: 1}).set_learning_rate(1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        (([], "rmsprop"), ValueError, "one of adam, sgd"),
+        (([], "sgd", {"lr": 1}), TypeError, "learning_rate"),
+        (([], "adam", {"momentum": 1}), TypeError, "momentum"),
+        (([], "adam", {"learning_rate": np.nan}), ValueError, "learning_rate"),
+        (([], "adam", {"beta2": 1}), ValueError, "beta2"),
+        (([], "sgd", {"clip_gradient": 0}), ValueError, "clip_gradient"),
+        (([], mx.optimizer.SGD(), {"wd": 1}), ValueError, "optimizer_params"),
+        ((nn.Dense(1), "sgd"), TypeError, "collect_params"),
+        (([nd.ones(1)], "sgd"), TypeError, "Parameter, got NDArray"),
+    ],
+)
+def test_bad_options_are_named(arguments, error, message):
+    with pytest.raises(error, match=message):
+        gluon.Trainer(*arguments)

@@ -1,0 +1,163 @@
+"""What NDArray does beyond MXNet, or otherwise, and what it refuses."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import capsnet as mx
+from capsnet import autograd, kernels, nd
+from capsnet.nd import _array
+
+
+@pytest.fixture
+def x():
+    return nd.arange(6).reshape(2, 3)
+
+
+def test_one_element_converts_to_python_numbers():
+    total = nd.array([1.5, 2]).sum()
+    assert (total.shape, float(total), int(total), bool(total)) == ((1,), 3.5, 3, True)
+    assert nd.array(3).shape == (1,)
+    with pytest.raises(ValueError, match=r"one element, got shape \(2,\)"):
+        bool(nd.ones(2))
+
+
+def test_repr_shows_values_shape_and_device():
+    assert repr(nd.ones((1, 2))) == "\n[[1. 1.]]\n<NDArray 1x2 @cpu(0)>"
+
+
+def test_array_copies_and_the_constructor_shares():
+    source = np.zeros(2, np.float32)
+    copied, shared = nd.array(source), nd.NDArray(source)
+    source[0] = 1
+    assert (float(copied[0]), float(shared[0])) == (0, 1)
+
+
+def test_numpy_and_dlpack_share_memory_on_request(x):
+    assert np.shares_memory(np.asarray(x), x.raw)
+    assert not np.shares_memory(np.array(x), x.raw)
+    assert np.asarray(x, dtype=np.float64).dtype == np.float64
+    assert np.shares_memory(np.from_dlpack(x), x.raw)
+    assert np.shares_memory(nd.from_dlpack(x.raw).raw, x.raw)
+
+
+@pytest.mark.parametrize("number", [np.float64(2), np.int64(2), 2, 2.0])
+def test_numbers_leave_the_dtype_alone(x, number):
+    results = [x * number, number * x, number - x, x**number, nd.maximum(number, x), number < x]
+    results += [nd.leaky_relu(x, number), x.clip(0, number), nd.softmax(x, temperature=number)]
+    assert {y.dtype for y in results} == {np.float32}
+
+
+@pytest.mark.parametrize(("a", "b"), [((3,), (3,)), ((2, 4, 3), (3, 5)), ((3,), (2, 3, 5))])
+def test_the_matmul_operator_follows_numpy(a, b):
+    a, b = nd.random.normal(shape=a), nd.random.normal(shape=b)
+    expected = np.atleast_1d(a.asnumpy() @ b.asnumpy())
+    assert_allclose((a @ b).asnumpy(), expected, atol=1e-5, equal_nan=False, strict=True)
+
+
+def test_ops_keep_the_memory_layout():
+    x = nd.NDArray(np.ones((4, 5, 2, 3), np.float32).transpose(2, 3, 0, 1))
+    x.attach_grad()
+    results = [x + 1, nd.relu(x), nd.sigmoid(x), x.copy(), nd.zeros_like(x), x.T.T, x.grad]
+    assert {y.raw.strides for y in results} == {x.raw.strides}
+    assert x.asnumpy().flags.c_contiguous
+
+
+def test_transposing_a_recorded_result_copies_nothing(x):
+    x.attach_grad()
+    with autograd.record():
+        y = x * 2
+        assert np.shares_memory(y.T.raw, y.raw)
+        assert not np.shares_memory(x.T.raw, x.raw)
+
+
+def test_an_empty_batch_passes_through():
+    x = nd.zeros((0, 3, 2))
+    x.attach_grad()
+    with autograd.record():
+        y = nd.norm(nd.dot(x.reshape(0, -1), nd.ones((6, 4))).softmax(), axis=1)
+    y.backward()
+    assert (y.shape, x.grad.shape) == ((0,), (0, 3, 2))
+
+
+def test_assignment_takes_lists_and_numpy_arrays(x):
+    x[0] = [7, 8, 9]
+    x[1, np.array([0.0, 2.0])] = np.array([1, 2])
+    assert x.asnumpy().tolist() == [[7, 8, 9], [1, 4, 2]]
+
+
+def test_topk_orders_unsigned_integers_and_ties():
+    x = nd.array([0, 200, 3, 200], dtype="uint8")
+    assert nd.topk(x, k=4).asnumpy().tolist() == [1, 3, 2, 0]
+
+
+def test_routing_ops_give_what_the_kernels_give():
+    u, weight = nd.random.normal(shape=(2, 5, 4)), nd.random.normal(shape=(5, 3, 2, 4))
+    options = {"iterations": 2, "leaky": True, "detach": True, "return_couplings": True}
+    (v, couplings), pullback = kernels.dynamic_routing.vjp(u.raw, weight.raw, **options)
+    plain = nd.dynamic_routing(u, weight, **options)
+    weight.attach_grad()
+    with autograd.record():
+        recorded = nd.dynamic_routing(u, weight, **options)
+    recorded[0].backward(nd.array(v))
+    ours = [*plain, *recorded, weight.grad]
+    for got, expected in zip(ours, [v, couplings, v, couplings, pullback(v, None)[1]], strict=True):
+        assert_allclose(got.asnumpy(), expected, atol=1e-6, equal_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("action", "error", "message"),
+    [
+        (lambda x: x + x.astype("float64"), TypeError, "float32 and float64"),
+        (lambda x: nd.concat(x, x.astype("int32")), TypeError, "float32 and int32"),
+        (lambda x: x + x.asnumpy(), TypeError, "NDArray, got numpy.ndarray"),
+        (lambda x: x.asnumpy() * x, TypeError, "NDArray, got numpy.ndarray"),
+        (lambda x: nd.exp([1.0]), TypeError, "NDArray, got list"),
+        (lambda x: nd.exp(1.0), TypeError, "exp needs at least one NDArray"),
+        (lambda x: x.astype("uint8") * 0.5, TypeError, "fraction 0.5"),
+        (lambda x: x.astype("int32").exp(), TypeError, "floating-point array, got int32"),
+        (lambda x: x.astype("int32").attach_grad(), TypeError, "floating-point"),
+        (lambda x: x.astype(str), TypeError, "dtype"),
+        (lambda x: x.attach_grad("sum"), ValueError, "'write', 'add' or 'null'"),
+        (lambda x: x.reshape(4, -1), ValueError, r"shape \(2, 3\) to \(4, -1\)"),
+        (lambda x: x.reshape(0, 0, 0), ValueError, "cannot reshape"),
+        (lambda x: x.reshape(-4, 3, 2, -1), ValueError, "cannot reshape"),
+        (lambda x: x.sum(axis=2), ValueError, "axis 2 is out of range"),
+        (lambda x: x.transpose(0, 0), ValueError, "each of 2 axes once"),
+        (lambda x: x.split(2), ValueError, "2 equal parts"),
+        (lambda x: x.split(1, squeeze_axis=True), ValueError, "size 1"),
+        (lambda x: nd.dot(x, x), ValueError, r"size 3 in \(2, 3\)"),
+        (lambda x: nd.batch_dot(x, x.T), ValueError, "batches of matrices"),
+        (lambda x: x.pick(nd.zeros(3)), ValueError, r"index of shape \(2,\)"),
+        (lambda x: x.take(x, mode="raise"), ValueError, "'clip' or 'wrap'"),
+        (lambda x: nd.topk(x, k=4), ValueError, "between 1 and 3"),
+        (lambda x: x.norm(ord=3), ValueError, "1 or 2"),
+        (lambda x: x.clip(1, 0), ValueError, "a_min <= a_max"),
+        (lambda x: x.copyto(nd.zeros((2, 2, 3))), ValueError, "cannot copy"),
+        (lambda x: x[0].__iadd__(x), ValueError, "cannot store"),
+        (lambda x: x[2], IndexError, "out of bounds"),
+        (lambda x: x[nd.array([2])], IndexError, "out of bounds"),
+        (lambda x: x["a"], IndexError, "integers, slices or arrays"),
+        (lambda x: x.as_in_context(mx.gpu(99)), mx.InputError, r"cannot use gpu\(99\)"),
+    ],
+)
+def test_bad_arguments_are_named(x, action, error, message):
+    with pytest.raises(error, match=message):
+        action(x)
+    assert_array_equal(x.asnumpy(), [[0, 1, 2], [3, 4, 5]])
+
+
+@pytest.mark.parametrize(
+    "action",
+    [nd.add, nd.dot, nd.concat, nd.pick, nd.NDArray.__getitem__, lambda a, b: nd.where(a, a, b)],
+)
+def test_mixing_devices_names_both(x, action, monkeypatch):
+    class Elsewhere(np.ndarray):
+        pass
+
+    def context_of(raw):
+        return mx.gpu(1) if isinstance(raw, Elsewhere) else mx.cpu()
+
+    monkeypatch.setattr(_array, "context_of", context_of)
+    with pytest.raises(ValueError, match=r"cpu\(0\) and gpu\(1\)"):
+        action(x, nd.NDArray(x.raw.view(Elsewhere)))

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+import capsnet as mx
+from capsnet import autograd, gluon, nd
+from capsnet.nd._streams import keyed
+
+
+def weights():
+    layer = gluon.nn.Dense(3, in_units=4)
+    layer.initialize()
+    return layer.weight.data()
+
+
+def shuffled():
+    return next(iter(gluon.data.DataLoader(np.arange(20), 20, shuffle=True)))
+
+
+def dropped():
+    with autograd.train_mode():
+        return gluon.nn.Dropout(0.5)(nd.ones(64))
+
+
+SOURCES = [weights, shuffled, dropped, lambda: nd.random.normal(shape=5)]
+
+
+@pytest.mark.parametrize("draw", SOURCES)
+def test_one_seed_repeats_everything(draw):
+    def run(seed):
+        mx.random.seed(seed)
+        return [draw().asnumpy().tolist() for _ in range(2)]
+
+    assert run(1) == run(1) != run(2)
+    assert run(1)[0] != run(1)[1]
+
+
+@pytest.mark.parametrize("draw", SOURCES)
+def test_a_keyed_scope_depends_on_its_key_alone(draw):
+    def run(*key):
+        with keyed(*key):
+            return str(draw().asnumpy())
+
+    first = run(1, 2)
+    mx.random.seed(5)
+    assert run(1, 2) == first
+    assert len({first, run(2, 1), run(1, 3), run(1, 2, 0)}) == 4
+
+
+def test_a_keyed_scope_leaves_the_seeded_stream_alone():
+    mx.random.seed(0)
+    expected = float(nd.random.uniform())
+    mx.random.seed(0)
+    with keyed(0):
+        nd.random.uniform()
+    assert float(nd.random.uniform()) == expected
+
+
+def test_a_deferred_init_does_not_shift_the_noise():
+    with keyed(3):
+        expected = dropped()
+    with keyed(3):
+        weights()
+        assert (dropped() == expected).min()
+
+
+@pytest.mark.parametrize(
+    ("draw", "arguments", "dtype", "mean", "deviation"),
+    [
+        (nd.random.normal, (3, 2), np.float32, 3, 2),
+        (nd.random.uniform, (-1, 5), np.float32, 2, 3**0.5),
+        (nd.random.randint, (2, 4), np.int32, 2.5, 0.5),
+    ],
+)
+def test_distributions(draw, arguments, dtype, mean, deviation):
+    mx.random.seed(0)
+    x = draw(*arguments, shape=(200, 100)).asnumpy()
+    assert (x.dtype, x.shape) == (dtype, (200, 100))
+    assert (x.mean(), x.std()) == pytest.approx((mean, deviation), abs=0.05)
+
+
+@pytest.mark.parametrize("seed", [-1, 0.5, None])
+def test_bad_seeds_are_refused(seed):
+    with pytest.raises(ValueError, match="whole numbers"):
+        mx.random.seed(seed)
