@@ -11,7 +11,7 @@ from capsnet import nd
 from capsnet.context import Array, Context, cpu, module_for, to_context, to_host, using
 from capsnet.nd import NDArray
 from capsnet.nd._array import DType, Shape
-from capsnet.nd._creation import checked_dtype
+from capsnet.nd._creation import checked_context, checked_dtype
 from capsnet.nd._gradients import check_grad_req
 from capsnet.nd._op import as_tuple, check_writable
 
@@ -23,7 +23,7 @@ class DeferredInitializationError(RuntimeError):
     """A parameter's values were asked for before its shape was known."""
 
 
-def one_device(ctx: Devices) -> Context | None:
+def one_device(ctx: Any) -> Context | None:
     """The usable device that `ctx` names. Gluon programs often give a list of one."""
     if isinstance(ctx, list | tuple):
         if len(ctx) != 1:
@@ -31,10 +31,9 @@ def one_device(ctx: Devices) -> Context | None:
         ctx = ctx[0]
     if ctx is None:
         return None
-    if not isinstance(ctx, Context):
-        raise TypeError(f"expected a device such as cpu() or gpu(0), got {ctx!r}")
-    module_for(ctx)
-    return ctx
+    device = checked_context(ctx)
+    module_for(device)
+    return device
 
 
 def copy_like(values: Array, model: NDArray) -> NDArray:

@@ -29,6 +29,12 @@ def checked_dtype(dtype: DType) -> np.dtype[Any]:
     return result
 
 
+def checked_context(ctx: Context | None) -> Context:
+    if not isinstance(ctx, Context | None):
+        raise TypeError(f"expected a device such as cpu() or gpu(0), got {ctx!r}")
+    return ctx or cpu()
+
+
 def array(source_array: Any, ctx: Context | None = None, dtype: DType = None) -> NDArray:
     """A copy of nested lists or of an array, outside the graph.
 
@@ -42,7 +48,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: DType = None) ->
     else:
         with source.device:
             copy = source.astype(checked_dtype(dtype), order="C")
-    return NDArray(to_context(copy, ctx or context_of(copy)))
+    return NDArray(to_context(copy, checked_context(ctx or context_of(copy))))
 
 
 def from_dlpack(source: Any) -> NDArray:
@@ -54,7 +60,7 @@ def from_dlpack(source: Any) -> NDArray:
 
 
 def _new(maker: str, ctx: Context | None, dtype: DType, *arguments: Any) -> NDArray:
-    ctx = ctx or cpu()
+    ctx = checked_context(ctx)
     with using(ctx):
         return NDArray(getattr(module_for(ctx), maker)(*arguments, dtype=checked_dtype(dtype)))
 

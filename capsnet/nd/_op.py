@@ -69,6 +69,7 @@ def track_many(values: Sequence[Array], inputs: Sequence[Any], pullback: Pullbac
 
 
 def _parents(inputs: Sequence[Any]) -> list[Node | None] | None:
+    """The inputs' nodes, or None if all are constants. Marks the arrays for `check_writable`."""
     parents = [x._node if isinstance(x, NDArray) else None for x in inputs]
     if not any(parents):
         return None

@@ -1,8 +1,8 @@
 """Arrays of random numbers, drawn on their device. `capsnet.random.seed` makes them repeat."""
 
-from capsnet.context import Array, Context, cpu, using
+from capsnet.context import Array, Context, using
 from capsnet.nd._array import DType, NDArray, Shape
-from capsnet.nd._creation import checked_dtype
+from capsnet.nd._creation import checked_context, checked_dtype
 from capsnet.nd._op import as_tuple
 from capsnet.nd._streams import noise
 
@@ -13,7 +13,7 @@ def _draw(
     method: str, shape: Shape, dtype: DType, ctx: Context | None, a: float, b: float
 ) -> Array:
     """a + b · (a standard draw)."""
-    ctx, dtype = ctx or cpu(), checked_dtype(dtype)
+    ctx, dtype = checked_context(ctx), checked_dtype(dtype)
     if dtype not in ("float32", "float64"):
         raise TypeError(f"expected dtype float32 or float64, got {dtype}")
     if isinstance(a, NDArray) or isinstance(b, NDArray):
@@ -55,6 +55,6 @@ def randint(
     """Whole numbers from `low` up to but not including `high`."""
     if low >= high:
         raise ValueError(f"expected low < high, got {low} and {high}")
-    ctx = ctx or cpu()
+    ctx = checked_context(ctx)
     with using(ctx):
         return NDArray(noise(ctx).integers(low, high, as_tuple(shape), dtype=checked_dtype(dtype)))

@@ -86,6 +86,10 @@ def test_assignment_takes_lists_and_numpy_arrays(x):
     assert x.asnumpy().tolist() == [[7, 8, 9], [1, 4, 2]]
 
 
+def test_sizes_and_axes_may_be_numpy_arrays(x):
+    assert x.reshape(np.array([6, 1])).transpose(np.argsort([1, 0])).shape == (1, 6)
+
+
 def test_topk_orders_unsigned_integers_and_ties():
     x = nd.array([0, 200, 3, 200], dtype="uint8")
     assert nd.topk(x, k=4).asnumpy().tolist() == [1, 3, 2, 0]
@@ -117,6 +121,7 @@ def test_routing_ops_give_what_the_kernels_give():
         (lambda x: x.astype("uint8") * 0.5, TypeError, "fraction 0.5"),
         (lambda x: x.astype("int32").exp(), TypeError, "floating-point array, got int32"),
         (lambda x: x.astype("int32").attach_grad(), TypeError, "floating-point"),
+        (lambda x: nd.zeros(2, ctx="cpu"), TypeError, "expected a device"),
         (lambda x: x.astype(str), TypeError, "dtype"),
         (lambda x: x.attach_grad("sum"), ValueError, "'write', 'add' or 'null'"),
         (lambda x: x.reshape(4, -1), ValueError, r"shape \(2, 3\) to \(4, -1\)"),
