@@ -6,7 +6,6 @@ happen here. Nodes point to their parents and never back, so a graph dies by ref
 
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -184,9 +183,9 @@ class _Sums:
     def spread(
         self, parents: Sequence[Node | None], needs: Sequence[bool], gradients: Sequence[Any]
     ) -> None:
-        for parent, needed, g in zip(parents, needs, gradients, strict=True):
-            if needed and g is not None and parent is not None:
-                self.add(parent, g)
+        for i, parent in enumerate(parents):
+            if needs[i] and parent is not None and gradients[i] is not None:
+                self.add(parent, gradients[i])
 
     def add(self, node: Node, g: Any) -> None:
         if type(node) is _Joint:
@@ -197,17 +196,18 @@ class _Sums:
         total = self.pending.get(node)
         if total is None:
             self.pending[node] = g
-            return
-        with _on_device(node):
-            if node in self._owned:
-                total += g
-            else:
-                self.pending[node] = total + g
-                self._owned.add(node)
+        elif node.device is None:
+            self._accumulate(node, total, g)
+        else:
+            with node.device:
+                self._accumulate(node, total, g)
 
-
-def _on_device(node: Node) -> AbstractContextManager[Any]:
-    return nullcontext() if node.device is None else node.device
+    def _accumulate(self, node: Node, total: Array, g: Array) -> None:
+        if node in self._owned:
+            total += g
+        else:
+            self.pending[node] = total + g
+            self._owned.add(node)
 
 
 def _unbroadcast(g: Array, shape: tuple[int, ...]) -> Array:

@@ -69,14 +69,20 @@ def track_many(values: Sequence[Array], inputs: Sequence[Any], pullback: Pullbac
 
 
 def _parents(inputs: Sequence[Any]) -> list[Node | None] | None:
-    """The inputs' nodes, or None if all are constants. Marks the arrays for `check_writable`."""
-    parents = [x._node if isinstance(x, NDArray) else None for x in inputs]
+    """The inputs' nodes, or None if all are constants. Marks constants for `check_writable`."""
+    parents: list[Node | None] = []
+    constants = []
+    for x in inputs:
+        if isinstance(x, NDArray):
+            parents.append(x._node)
+            if x._node is None:
+                constants.append(x)
+        else:
+            parents.append(None)
     if not any(parents):
         return None
-    if None in parents:
-        for x in inputs:
-            if isinstance(x, NDArray):
-                x._take = state.take
+    for x in constants:
+        x._take = state.take
     return parents
 
 
