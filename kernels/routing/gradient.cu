@@ -76,7 +76,7 @@ constexpr int kStage = 8;                // examples between two reductions acro
 // `gu` is (stripes, B, I, K) and `gweight` is packed, (parts, I, K, J, P): partial sums both.
 template <class T, int J, int D, int kLaterRounds, bool kDetached, int K, int kWarps, bool kNeedsU,
           bool kNeedsWeight, int kBlocksPerSm>
-__global__ void __launch_bounds__(kWarps* kWarp, kBlocksPerSm)
+__global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm)
     layer_gradient(const T* __restrict__ gs, const T* __restrict__ probes,
                    const T* __restrict__ couplings, const T* __restrict__ glogits,
                    const T* __restrict__ u, const T* __restrict__ weight, T* __restrict__ gu,
@@ -99,8 +99,9 @@ __global__ void __launch_bounds__(kWarps* kWarp, kBlocksPerSm)
   Quad<T> w[kChunk] = {}, gw[kChunk] = {};
 #pragma unroll
   for (int k = 0; k < kChunk; ++k) {
-    if (kNeedsU && exists && first_k + k < K)
+    if (kNeedsU && exists && first_k + k < K) {
       w[k] = load_quad(weight + first_weight + k * kColumns);
+    }
   }
 
   __shared__ T staged[kStage][kWarps][kWarp];

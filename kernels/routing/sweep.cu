@@ -125,7 +125,8 @@ CAPSNET_INLINE void get_votes(Slice<T, D, kLanes> (&votes)[kExamples],
     const T* column = weight + (i * K * J + j) * P;
 #pragma unroll
     for (int e = 0; e < kExamples; ++e) votes[e] = {};
-#pragma unroll 2
+    // Unrolled any further, the loads in flight would spill registers.
+#pragma unroll(K <= 8 ? 2 : 1)
     for (int first = 0; first < K; first += 4) {
       Quad<T> u[kExamples];
 #pragma unroll

@@ -6,8 +6,6 @@ import pytest
 from tools.cudasim.build import CompileError
 from tools.cudasim.executor import KernelFault
 
-pytestmark = pytest.mark.cudasim
-
 
 @pytest.fixture
 def cupy_sim(standin):

@@ -13,7 +13,11 @@ from tools.cudasim.executor import KernelFault
 
 ROOT = Path(__file__).parents[2] / "kernels"
 CUDA_FILES = sorted([*ROOT.rglob("*.cu"), *ROOT.rglob("*.cuh")])
+
+# (B, I, J, D, K)
 SHIPPED = (100, 1152, 10, 16, 8)
+MANY_INPUTS = (20_000, 16_000, 10, 16, 8)  # u, the couplings and the votes pass 2^31 elements
+MANY_WEIGHTS = (2, 8200, 256, 32, 32)
 
 
 def there_and_back(make, kernel, *shapes, **options):
@@ -111,21 +115,45 @@ def test_the_shipped_shape_fills_132_multiprocessors(standin):
     assert names_of(short) == {"sum_rows"}  # the bias gradient has only 160 values
 
 
-@pytest.mark.parametrize(
-    "sizes",
-    [(20_000, 16_000, 10, 16, 8), (2, 8200, 256, 32, 32)],
-    ids=["inputs and couplings", "weights"],
-)
-def test_offsets_pass_32_bits(standin, monkeypatch, sizes):
-    """Only each grid's last block runs, on memory that is reserved but never filled."""
+@pytest.fixture
+def run_huge(standin, monkeypatch):
+    """Runs only each grid's last block, on memory that is reserved but never filled."""
     monkeypatch.setattr(cuda_plan, "_MULTIPROCESSORS", 10**9)  # so that a block has little to do
     for plan in ("plan_sweep", "plan_gradient"):
         monkeypatch.setattr(cuda, plan, getattr(cuda_plan, plan).__wrapped__)
-    try:
-        launches = launches_for(standin, sizes, blocks=1)
-    except OSError as error:
-        pytest.skip(f"cannot reserve the address space ({error})")
-    assert names_of(launches) == defined_kernels()
+
+    def run(sizes):
+        try:
+            return launches_for(standin, sizes, blocks=1)
+        except OSError as error:
+            pytest.skip(f"cannot reserve the address space ({error})")
+
+    return run
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Changes a kernel's text on its way to the compiler."""
+    source_of, planted = _launcher.source_of, {}
+    monkeypatch.setattr(_launcher, "source_of", lambda path: planted.get(path) or source_of(path))
+    monkeypatch.setattr(_launcher, "_instantiate", _launcher._instantiate.__wrapped__)
+
+    def change(path, right, wrong):
+        assert right in source_of(path)
+        planted[path] = source_of(path).replace(right, wrong)
+
+    return change
+
+
+@pytest.mark.parametrize("sizes", [MANY_INPUTS, MANY_WEIGHTS], ids=str)
+def test_offsets_pass_32_bits(run_huge, sizes):
+    assert names_of(run_huge(sizes)) == defined_kernels()
+
+
+def test_a_32_bit_offset_planted_in_a_real_kernel_is_caught(run_huge, plant):
+    plant("routing/sweep.cu", "inputs + b * I *", "inputs + int(b * I) *")
+    with pytest.raises(KernelFault, match="integer overflow"):
+        run_huge(MANY_INPUTS)
 
 
 @pytest.mark.cudasim
@@ -151,13 +179,7 @@ def test_a_source_uses_no_atomics_and_states_its_costs(path):
         ("common/sum_rows.cu", "__syncthreads();", "", "uninitialised|race"),
     ],
 )
-def test_a_bug_planted_in_a_real_kernel_is_caught(
-    standin, monkeypatch, path, right, wrong, message
-):
-    source_of = _launcher.source_of
-    assert right in source_of(path)
-    planted = {path: source_of(path).replace(right, wrong)}
-    monkeypatch.setattr(_launcher, "source_of", lambda each: planted.get(each) or source_of(each))
-    monkeypatch.setattr(_launcher, "_instantiate", _launcher._instantiate.__wrapped__)
+def test_a_bug_planted_in_a_real_kernel_is_caught(standin, plant, path, right, wrong, message):
+    plant(path, right, wrong)
     with pytest.raises(KernelFault, match=f"(?s)({message}).*{Path(path).name}:"):
         every_kernel(lambda shape: standin.cupy.ones(shape, np.float32), (11, 5, 10, 16, 8))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from cupy._core.core import assemble_cupy_compiler_options
@@ -9,15 +10,6 @@ from cupy_backends.cuda.libs import nvrtc
 
 from tools.cudasim.build import CompileError
 from tools.cudasim.cache import cached_file
-
-ARCHITECTURES = ("sm_80", "sm_90")
-
-# cupy.cuda.compiler adds the last two, but asks the driver for the architecture first.
-_CUPY_OPTIONS = (
-    *assemble_cupy_compiler_options(()),
-    "-ftz=true",
-    "--device-as-default-execution-space",
-)
 
 
 @dataclass(frozen=True)
@@ -34,14 +26,15 @@ def why_unavailable() -> str | None:
     """What this machine lacks to run NVRTC."""
     try:
         nvrtc.getVersion()
+        _cupy_options()
     except (OSError, RuntimeError) as error:
-        return f"NVRTC does not load ({error})"
+        return f"NVRTC or the CUDA headers are missing ({error})"
     return None
 
 
 def compile_kernel(code: str, name: str, architecture: str) -> Resources:
     """Compiles the kernel `name`, which may be a template's instance, to machine code."""
-    options = (*_CUPY_OPTIONS, f"-arch={architecture}", "--ptxas-options=-v")
+    options = (*_cupy_options(), f"-arch={architecture}", "--ptxas-options=-v")
 
     def make(path: Path) -> None:
         path.write_text(_report(code, name, options), encoding="utf-8")
@@ -55,6 +48,13 @@ def compile_kernel(code: str, name: str, architecture: str) -> Resources:
         stack_bytes=int(re.findall(r"(\d+) bytes stack frame", report)[0]),
         shared_bytes=int(shared[1]) if shared else 0,
     )
+
+
+@cache
+def _cupy_options() -> tuple[str, ...]:
+    """`cupy.cuda.compiler` adds the last two, but first asks the driver for the architecture."""
+    added = ("-ftz=true", "--device-as-default-execution-space")
+    return (*assemble_cupy_compiler_options(()), *added)
 
 
 def _report(code: str, name: str, options: tuple[str, ...]) -> str:

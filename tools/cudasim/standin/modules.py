@@ -111,7 +111,7 @@ _runtime = _Namespace(
     deviceSynchronize=lambda: state.synchronise("deviceSynchronize"),
     getDevice=state.current_device,
     getDeviceCount=lambda: state.DEVICE_COUNT,
-    getDeviceProperties=lambda device: {"name": b"Simulated GPU", "totalGlobalMem": 2**30},
+    getDeviceProperties=lambda device: {"name": b"Simulated GPU"},
 )
 
 _cuda = _Namespace(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 DEVICE_COUNT = 2
+MEMORY_BYTES = 8 * 2**30
 
 
 class SyncError(RuntimeError):
@@ -89,6 +90,7 @@ class Device:
     """`cupy.cuda.Device`."""
 
     id: int = field(default_factory=current_device)
+    mem_info = (MEMORY_BYTES, MEMORY_BYTES)  # free and total
 
     def __enter__(self) -> "Device":
         if not 0 <= self.id < DEVICE_COUNT:
