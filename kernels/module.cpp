@@ -3,6 +3,7 @@
 #include "adam/update.h"
 #include "common/binding.h"  // Python.h must come first
 #include "conv/epilogue.h"
+#include "conv/transform.h"
 #include "products/multiply.h"
 #include "routing/gradients.h"
 #include "routing/passes.h"
@@ -29,6 +30,7 @@ PyMethodDef functions[] = {
     KERNEL(adam, adam_update),
     KERNEL(conv, epilogue),
     KERNEL(conv, epilogue_gradient),
+    KERNEL(conv, transform),
     KERNEL(products, multiply),
     KERNEL(routing, coupled_sum),
     KERNEL(routing, coupled_sum_gradient),

@@ -18,6 +18,7 @@ from capsnet.kernels._threads import cut, each
 _SMALLEST_BLOCK = 64 << 10
 _MOST_IDLE_BYTES = 384 << 20
 _CACHE_LINE = 64
+_CACHE_BYTES = 4 << 20
 _TASK_ELEMENTS = 1 << 18
 
 # Idle blocks by id, oldest first. Finalisers run at any moment, so a lock could deadlock;
@@ -43,6 +44,11 @@ def zeros(shape: Sequence[int], like: Array) -> Array:
     array = empty(shape, like)
     array.fill(0)
     return array
+
+
+def exceeds_cache(array: Array) -> bool:
+    """Whether `array`, once written, would mostly have left the cache before it is read."""
+    return array.nbytes > _CACHE_BYTES
 
 
 def contiguous(array: Array) -> Array:

@@ -7,12 +7,13 @@ import numpy as np
 from capsnet.context import Array, is_gpu_array
 from capsnet.kernels import _backend
 from capsnet.kernels._memory import empty
-from capsnet.kernels._threads import cut, each, one_blas_thread
+from capsnet.kernels._threads import each, in_task, one_blas_thread, split
 
 # In multiply-adds. BLAS libraries keep a small product on the calling thread by themselves.
 _SMALL_PRODUCT = 1 << 17
 _SMALLEST_TASK = 1 << 22
 _MOST_TASKS = 16
+_TASK_ROWS, _TASK_COLUMNS = 96, 64  # fewer would use the other factor too seldom
 # One memory access takes about as long as this many multiply-adds.
 _ACCESS_COST = 32
 # Under these sizes the C++ product cannot fill its register tile, and BLAS does better.
@@ -40,6 +41,9 @@ def multiply(a: Array, b: Array, out: Array, *, add: bool = False) -> None:
     if is_gpu_array(out):
         out[...] = out + a @ b if add else a @ b
         return
+    if in_task():
+        product(a, b, out, add=add)
+        return
     a, b, out = (m if m.ndim == 3 else m[None] for m in (a, b, out))
     (count, m, n), k = out.shape, a.shape[2]
     work = count * (m * n * k + _ACCESS_COST * (m * k + k * n + m * n))
@@ -56,11 +60,11 @@ def multiply(a: Array, b: Array, out: Array, *, add: bool = False) -> None:
         product(a, b[:, :, part], out[:, :, part], add=add)
 
     if count >= tasks:
-        each(matrices, cut(count, -(-count // tasks)))
+        each(matrices, split(count, tasks))
     elif m > n:
-        each(rows, cut(m, max(96, -(-m // tasks))))
+        each(rows, split(m, min(tasks, -(-m // _TASK_ROWS))))
     else:
-        each(columns, cut(n, -(-n // tasks) + 63, multiple=64))
+        each(columns, split(n, tasks, multiple=_TASK_COLUMNS))
 
 
 def product(a: Array, b: Array, out: Array, *, add: bool = False) -> None:

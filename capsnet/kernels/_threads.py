@@ -24,11 +24,21 @@ _limits: list[Any] = []  # those in force
 
 
 def cut(length: int, most: int, *, multiple: int = 1) -> list[slice]:
-    """`range(length)` in near-equal slices of up to `most` items, rounded up to a `multiple`."""
+    """`range(length)` in near-equal slices of up to `most` items, that start at a `multiple`."""
+    return split(length, -(-length // max(multiple, most - most % multiple)), multiple=multiple)
+
+
+def split(length: int, count: int, *, multiple: int = 1) -> list[slice]:
+    """`range(length)` in `count` near-equal slices, or fewer, that start at a `multiple`."""
     units = -(-length // multiple)
-    count = -(-units // max(1, most // multiple))
+    count = min(count, units)
     edges = [min(length, units * n // count * multiple) for n in range(1, count + 1)]
     return [slice(start, stop) for start, stop in zip([0, *edges], edges, strict=False)]
+
+
+def in_task() -> bool:
+    """Whether the work has been shared out already, so that cutting it further gains nothing."""
+    return _in_task.get()
 
 
 def each(task: Callable[[Item], object], items: Sequence[Item]) -> None:

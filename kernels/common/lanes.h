@@ -8,7 +8,12 @@
 
 #include "portable.h"
 
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NEVER_INLINE __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 16")
 
 #if defined(__AVX512F__)
@@ -42,20 +47,45 @@ ALWAYS_INLINE void store(T* target, Vector<T> vector) {
   std::memcpy(target, &vector, sizeof vector);
 }
 
+// Which 32-bit words of a vector hold its first `count` elements.
+#if defined(__AVX512F__)
+template <class T>
+ALWAYS_INLINE __mmask16 first_words(Index count) {
+  return (1u << count * sizeof(T) / 4) - 1;
+}
+#elif defined(__AVX2__)
+template <class T>
+ALWAYS_INLINE __m256i first_words(Index count) {
+  return (__m256i)(Vector<int>{0, 1, 2, 3, 4, 5, 6, 7} < int(count * sizeof(T) / 4));
+}
+#endif
+
 // The first `count` elements, or a whole vector if there are more. The other lanes are 0.
 template <class T>
 ALWAYS_INLINE Vector<T> load_first(const T* source, Index count) {
   if (count >= kLanes<T>) return load(source);
+  if (count <= 0) return Vector<T>{};
+#if defined(__AVX512F__)
+  return (Vector<T>)_mm512_maskz_loadu_ps(first_words<T>(count), source);
+#elif defined(__AVX2__)
+  return (Vector<T>)_mm256_maskload_ps(reinterpret_cast<const float*>(source),
+                                       first_words<T>(count));
+#else
   Vector<T> vector = {};
-  if (count > 0) std::memcpy(&vector, source, count * sizeof(T));
+  for (int n = 0; n < count; n++) vector[n] = source[n];
   return vector;
+#endif
 }
 
+// For a positive `count`.
 template <class T>
 ALWAYS_INLINE void store_first(T* target, Vector<T> vector, Index count) {
   if (count >= kLanes<T>) return store(target, vector);
-  const Vector<T> spilled = vector;
-  if (count > 0) std::memcpy(target, &spilled, count * sizeof(T));
+#if defined(__AVX512F__)
+  _mm512_mask_storeu_ps(target, first_words<T>(count), (__m512)vector);
+#else
+  for (int n = 0; n < count; n++) target[n] = vector[n];
+#endif
 }
 
 // The larger of each pair of lanes, or `b` where either is NaN.
@@ -135,15 +165,15 @@ void rows_to_lanes(const T* source, Index pitch, Index rows, Index columns, Vect
     Vector<T> block[L];
     if (rows >= L && c + L <= columns) {
       UNROLL for (int r = 0; r < L; r++) block[r] = load(source + r * pitch + c);
-      transpose<T>(block);
-      UNROLL for (int n = 0; n < L; n++) target[(c + n) * spacing] = block[n];
-      continue;
-    }
-    for (int r = 0; r < L; r++) {
-      block[r] = r < rows ? load_first(source + r * pitch + c, columns - c) : Vector<T>{};
+    } else {
+      UNROLL for (int r = 0; r < L; r++) {
+        block[r] = load_first(source + r * pitch + c, r < rows ? columns - c : 0);
+      }
     }
     transpose<T>(block);
-    for (int n = 0; n < L && c + n < columns; n++) target[(c + n) * spacing] = block[n];
+    UNROLL for (int n = 0; n < L; n++) {
+      if (c + n < columns) target[(c + n) * spacing] = block[n];
+    }
   }
 }
 
@@ -155,7 +185,8 @@ void lanes_to_rows(const Vector<T>* source, Index rows, Index columns, T* target
     Vector<T> block[L];
     UNROLL for (int n = 0; n < L; n++) block[n] = c + n < columns ? source[c + n] : Vector<T>{};
     transpose<T>(block);
-    for (int r = 0; r < L && r < rows; r++)
-      store_first(target + r * pitch + c, block[r], columns - c);
+    UNROLL for (int r = 0; r < L; r++) {
+      if (r < rows) store_first(target + r * pitch + c, block[r], columns - c);
+    }
   }
 }

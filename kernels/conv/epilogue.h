@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "../common/cache.h"
 #include "../common/view.h"
 
 namespace conv {
@@ -16,9 +17,9 @@ void for_each_pixel(const Index (&shape)[4], Visit visit) {
   }
 }
 
-// y = relu(sums + bias), in which NaN stays NaN.
+// y = relu(sums + bias), in which NaN stays NaN. May overwrite `sums`.
 template <class T>
-void epilogue(View<const T, 4> sums, Dense<const T, 1> bias, bool relu, View<T, 4> y) {
+void epilogue(View<T, 4> sums, Dense<const T, 1> bias, bool relu, View<T, 4> y, bool bypass_cache) {
   const Index K = y.shape[3];
   require(sums.has_shape(y.shape) && sums.has_dense_rows() && y.has_dense_rows() &&
               (!bias || bias.has_shape({K})),
@@ -26,13 +27,15 @@ void epilogue(View<const T, 4> sums, Dense<const T, 1> bias, bool relu, View<T, 
   const std::vector<T> no_bias(bias ? 0 : K);
   const T* __restrict offset = bias ? bias.data : no_bias.data();
   const T floor = relu ? 0 : -INFINITY;
-  for_each_pixel(y.shape, [=](Index h, Index w, Index n) {
-    const T* __restrict source = sums.at(h, w, n);
-    T* __restrict target = y.at(h, w, n);
+  const Streamer streamer;
+  for_each_pixel(y.shape, [&](Index h, Index w, Index n) {
+    T* const source = sums.at(h, w, n);
+    T* const target = bypass_cache ? source : y.at(h, w, n);
     for (Index k = 0; k < K; k++) {
       const T value = source[k] + offset[k];
       target[k] = value < floor ? floor : value;
     }
+    if (bypass_cache) streamer.copy(source, y.at(h, w, n), K);
   });
 }
 
@@ -51,6 +54,8 @@ void epilogue_gradient(View<const T, 4> gy, View<const T, 4> gate, View<T, 4> gs
     const T* __restrict source = gy.at(h, w, n);
     const T* __restrict result = gate ? gate.at(h, w, n) : open.data();
     T* __restrict target = gsums.at(h, w, n);
+    prefetch(gy.at(h, w + 1, n), K);  // a block's pixels lie far apart
+    if (gate) prefetch(gate.at(h, w + 1, n), K);
     for (Index k = 0; k < K; k++) {
       const T g = source[k];
       target[k] = result[k] > 0 ? g : 0;

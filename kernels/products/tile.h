@@ -3,6 +3,9 @@
 
 #include "../common/lanes.h"
 
+// The most vectors across a tile: AVX-512 has twice as many registers.
+constexpr int kWidest = kVectorBytes == 64 ? 4 : 2;
+
 // A matrix with any strides, whose elements are broadcast across the lanes.
 template <class T>
 struct Scalars {

@@ -53,6 +53,10 @@ class VoteGradient {
     }
   }
 
+  void prefetch_factors(Index n, Index i, Index j) const {
+    for (const auto& factors : factors_) prefetch(factors.at(first_group_ + n, i, j), 1);
+  }
+
  private:
   Vector<T>* vector(Index n, Index t, Index j) {
     return &vectors_[(n * sources_.size() + t) * JD_ + j * share_.D];
@@ -132,10 +136,15 @@ void fused_vote_gradients(const Share<T>& share, VoteGradient<T>& gradient, Dens
       }
       for (Index j = 0; j < share.J; j++) {
         for (Index i = start, place = 0; i < start + run; i++, place += K) {
-          for (Index n = 0; n < groups; n++) gradient.build(n, i, j, &gvotes[n * D]);
+          for (Index n = 0; n < groups; n++) {
+            gradient.prefetch_factors(n, i + kRun, j);
+            gradient.build(n, i, j, &gvotes[n * D]);
+          }
+          prefetch(share.weight.at(i + kRun, j), D * K);
+          if (gweight) prefetch(gweight.at(i + kRun, j), D * K);
           for (Index n = 0; ginputs && n < groups; n++) {
-            multiply_lanes<T>({share.weight.at(i, j), 1, K}, K, &gvotes[n * D], D,
-                              &gu[n * pitch + place], j > 0);
+            multiply_lanes<8, T>({share.weight.at(i, j), 1, K}, K, &gvotes[n * D], D,
+                                 &gu[n * pitch + place], j > 0);
           }
           if (!gweight) continue;
           outer_products<T>(gvotes.data(), D, &u[place], pitch, groups, D, K, products.data());

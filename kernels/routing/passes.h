@@ -7,6 +7,7 @@
 
 #include <vector>
 
+#include "../common/cache.h"
 #include "../common/view.h"
 #include "../products/tile.h"
 
@@ -25,11 +26,25 @@ template <class T>
 using Factors = Dense<T, 4>;  // (groups of examples, I, J, lanes)
 
 // out (rows) = or += a (rows, depth) times b (depth), with a vector for each element of b and out.
-template <class T>
+template <int Height, class T>
 ALWAYS_INLINE void multiply_lanes(Scalars<T> a, Index rows, const Vector<T>* b, Index depth,
                                   Vector<T>* out, bool add) {
-  multiply_strip<8, 1>(a, rows, Rows<const T>{reinterpret_cast<const T*>(b), kLanes<T>}, depth,
-                       Rows<T>{reinterpret_cast<T*>(out), kLanes<T>}, add);
+  multiply_strip<Height, 1>(a, rows, Rows<const T>{reinterpret_cast<const T*>(b), kLanes<T>}, depth,
+                            Rows<T>{reinterpret_cast<T*>(out), kLanes<T>}, add);
+}
+
+// votes (rows) = or += weight (rows, K) times u (K). It takes u in pieces that fit in registers.
+template <class T, int Piece = 8>
+NEVER_INLINE void make_votes(const T* weight, Index rows, Index K, const Vector<T>* u,
+                             Vector<T>* votes, bool add, Index k = 0) {
+  for (; k + Piece <= K; k += Piece, add = true) {
+    Vector<T> piece[Piece];
+    UNROLL for (int n = 0; n < Piece; n++) piece[n] = u[k + n];
+    multiply_lanes<4, T>({weight + k, K, 1}, rows, piece, Piece, votes, add);
+  }
+  if constexpr (Piece > 1) {
+    if (k < K) make_votes<T, Piece / 2>(weight, rows, K, u, votes, add, k);
+  }
 }
 
 // One task's share of a routing problem. A group is kLanes examples.
@@ -88,7 +103,7 @@ void sum_over_votes(const Share<T>& share, Capsules<const T> capsules, Capsules<
       if (share.weight) {
         const Index place = (i - share.first) % kRun, run = std::min(kRun, share.last - i);
         if (place == 0) share.read(share.inputs, group, i * K, run * K, u.data());
-        multiply_lanes<T>({share.weight.at(i), K, 1}, JD, &u[place * K], K, votes.data(), false);
+        make_votes(share.weight.at(i), JD, K, &u[place * K], votes.data(), false);
       } else {
         share.read(share.inputs, group, i * JD, JD, votes.data());
       }
@@ -172,6 +187,7 @@ void coupled_sum_gradient(Inputs<T> inputs, Weight<T> weight, Index first, Index
   Vectors<T> g(J);
   sum_over_votes(share, gsums, gagreed,
                  [&](Index group, Index i, auto* votes, auto* gs, auto* totals) {
+                   prefetch(couplings.at(group, i + 2), J * kLanes<T>);
                    dot_each<T>(votes, gs, J, D, g.data());
                    Vector<T> mean = {};
                    for (Index j = 0; j < J; j++) mean += load(couplings.at(group, i, j)) * g[j];

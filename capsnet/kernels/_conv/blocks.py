@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from capsnet.context import Array
 from capsnet.kernels._conv.epilogue import epilogue, epilogue_gradient
 from capsnet.kernels._conv.geometry import Axis, Geometry
-from capsnet.kernels._memory import assign, empty, zeros
+from capsnet.kernels._memory import assign, empty, exceeds_cache, zeros
 from capsnet.kernels._threads import each
 
 
@@ -73,7 +73,8 @@ class Convolver:
                 target = y[rows.outputs, columns.outputs, examples]
                 tiles = empty((rows.tiled, columns.tiled, *target.shape[2:]), x)
                 self.method.forward(_window(x[:, :, examples], rows, columns), w, tiles)
-                epilogue(tiles[: target.shape[0], : target.shape[1]], bias, relu, target)
+                sums = tiles[: target.shape[0], : target.shape[1]]
+                epilogue(sums, bias, relu, target, bypass_cache=exceeds_cache(y))
 
         each(run, self.streams)
         return y

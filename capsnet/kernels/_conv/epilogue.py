@@ -4,10 +4,10 @@ from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.kernels import _backend
 
 
-def epilogue(sums: Array, bias: Array | None, relu: bool, y: Array) -> None:
+def epilogue(sums: Array, bias: Array | None, relu: bool, y: Array, *, bypass_cache: bool) -> None:
     """`y = relu(sums + bias)`. May overwrite `sums`."""
     if _suits_native(sums, bias, y):
-        _backend.native().epilogue(sums, bias, relu, y)
+        _backend.native().epilogue(sums, bias, relu, y, bypass_cache)
         return
     xp = array_module(sums)
     if bias is not None:

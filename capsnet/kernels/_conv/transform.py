@@ -1,0 +1,59 @@
+"""Linear maps between a grid of matrices (rows, columns, m, n) and a stack of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from capsnet.context import Array
+from capsnet.kernels import _backend
+from capsnet.kernels._memory import contiguous, empty, exceeds_cache
+from capsnet.kernels._products import product
+from capsnet.kernels._threads import cut, each
+
+_TASK_ELEMENTS = 1 << 19  # read and written
+_RUN = 64  # elements that the C++ takes at a time
+# Rows that lie a power of two apart would all compete for one set of the cache.
+_STAGGER = 80
+
+
+@dataclass(frozen=True)
+class Transform:
+    """`left` acts on the grid's rows, and `right` on its columns. Each matrix must be dense."""
+
+    left: Array
+    right: Array
+
+    @cached_property
+    def T(self) -> "Transform":
+        return Transform(contiguous(self.left.T), contiguous(self.right.T))
+
+    @staticmethod
+    def empty_stack(shape: tuple[int, int, int], like: Array) -> Array:
+        count, m, n = shape
+        return empty((count, m * n + _STAGGER), like)[:, : m * n].reshape(shape)
+
+    def to_stack(self, grid: Array) -> Array:
+        """The transformed grid, one row after another."""
+        _, _, m, n = grid.shape
+        stack = self.empty_stack((len(self.left) * len(self.right), m, n), grid)
+        self._apply(grid, stack.reshape(len(self.left), len(self.right), -1), add=False)
+        return stack
+
+    def from_stack(self, stack: Array, grid: Array, *, add: bool = False) -> None:
+        """Set `grid` to the transformed stack, or add that."""
+        self._apply(stack.reshape(self.left.shape[1], self.right.shape[1], -1), grid, add=add)
+
+    def _apply(self, source: Array, out: Array, *, add: bool) -> None:
+        source, out = (array.reshape(*array.shape[:2], -1) for array in (source, out))
+        native, count, bypass = _backend.native(), out.shape[2], exceeds_cache(out)
+
+        def run(part: slice) -> None:
+            if native:
+                native.transform(
+                    self.left, self.right, source[..., part], out[..., part], add, bypass
+                )
+                return
+            halfway = empty((len(out), source.shape[1], part.stop - part.start), out)
+            product(self.left, source[..., part].swapaxes(0, 1), halfway.swapaxes(0, 1))
+            product(self.right, halfway, out[..., part], add=add)
+
+        each(run, cut(count, _TASK_ELEMENTS * count // (source.size + out.size), multiple=_RUN))
