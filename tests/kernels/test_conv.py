@@ -178,7 +178,8 @@ def test_scratch_memory_is_bounded(force, monkeypatch, tile, x_shape):
     gx, _ = pullback(y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert 0 < peak - y.nbytes - gx.nbytes < 1.5 * 4 * plan.MOST_SCRATCH
+    weight_transforms = 2 * MOST_POINTS**2 * w[..., 0, 0].nbytes
+    assert 0 < peak - y.nbytes - gx.nbytes - weight_transforms < 1.25 * 4 * plan.MOST_SCRATCH
 
 
 @pytest.mark.parametrize("tile", [None, (2, 3)])
