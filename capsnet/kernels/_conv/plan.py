@@ -22,9 +22,9 @@ _FEWEST_STREAMS, _MOST_STREAMS = 4, 16
 _MOST_WEIGHT_COPIES = 8 << 20  # elements, for the streams' own sums of the weight's gradient
 
 # Costs, in multiply-adds of a large matrix product.
-_COPY_COST = 24  # of moving an element through memory
-_TRANSFORM_COST = 100  # of an element at the points: written and read at each of two transforms
-_BLOCK_COST = 6e6  # of the Python that runs one Toom-Cook task
+_ELEMENT_COST = 64  # of making an element of a patch matrix, or of a transformed image or weight
+_READ_COST = 16  # of reading an element of the weight
+_PHASE_COST = 6e6  # of the Python that runs one Toom-Cook phase of one block
 _LEAST_GAIN = 1.15  # the direct method is the more exact, so it wins close calls
 
 
@@ -48,7 +48,7 @@ def best_tile(geometry: Geometry) -> tuple[int, int] | None:
 def _direct_cost(geometry: Geometry) -> float:
     rows, columns, batch, K = geometry.output_shape
     patch = math.prod(geometry.weight_shape[:3])
-    return rows * columns * batch * patch * (K + _COPY_COST) + patch * K * _COPY_COST
+    return rows * columns * batch * patch * (K + _ELEMENT_COST) + patch * K * _READ_COST
 
 
 def _toom_cost(geometry: Geometry, tile: tuple[int, int]) -> float:
@@ -56,9 +56,9 @@ def _toom_cost(geometry: Geometry, tile: tuple[int, int]) -> float:
     row_points, column_points = map(count_points, (geometry.rows, geometry.columns), tile)
     tiles = geometry.batch * math.prod(_tile_counts(geometry, tile))
     blocks = math.ceil(tiles / _block_tiles(geometry, ToomCook(geometry, tile), False)[0])
-    per_point = tiles * (C * K + (C + K) * _TRANSFORM_COST) + blocks * C * K * _TRANSFORM_COST / 2
-    tasks = blocks * row_points * geometry.columns.stride
-    return row_points * column_points * per_point + tasks * _BLOCK_COST
+    per_point = tiles * C * K + (tiles * (C + K) + blocks * C * K) * _ELEMENT_COST
+    phases = blocks * geometry.rows.stride * geometry.columns.stride
+    return row_points * column_points * per_point + phases * _PHASE_COST
 
 
 def _tile_counts(geometry: Geometry, tile: tuple[int, int]) -> tuple[int, int]:
