@@ -1,1 +1,35 @@
+from dataclasses import replace
+
+import pytest
+
+from capsnet.data._catalogue import NAMED_SETS
+
 pytest_plugins = ["tools.cudasim.plugin"]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--only-gpu-tests-may-skip",
+        action="store_true",
+        help="fail the run if a test skips for want of anything but a real GPU",
+    )
+
+
+def pytest_sessionfinish(session):
+    if not session.config.getoption("--only-gpu-tests-may-skip"):
+        return
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    needs_gpu = {item.nodeid for item in session.items if item.get_closest_marker("gpu")}
+    for report in terminal.stats.get("skipped", []):
+        if report.nodeid not in needs_gpu:
+            terminal.write_line(f"{report.nodeid} must not skip", red=True)
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=True)
+def no_official_sources(monkeypatch):
+    """Keeps every test away from the network, and from the data sets that this system has."""
+    monkeypatch.delenv("CAPSNET_DATA", raising=False)
+    monkeypatch.setenv("no_proxy", "*")
+    for name, named in NAMED_SETS.items():
+        monkeypatch.setitem(NAMED_SETS, name, replace(named, mirrors=(), debian_folder=None))
