@@ -1,0 +1,1 @@
+"""capsnet beside PyTorch and JAX on the CPU. Run `python -m tools.bench --help`."""
