@@ -1,22 +1,15 @@
 """Update rules, with MXNet's formulas. `gluon.Trainer` applies one to a set of parameters."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from capsnet.context import Array, array_module
+from capsnet.context import Array
 from capsnet.kernels._adam import adam_update
+from capsnet.kernels._sgd import sgd_update
+from capsnet.kernels._updates import Update
 
 __all__ = ["SGD", "Adam", "Optimizer", "create"]
-
-
-class _Step(NamedTuple):
-    """The numbers for one update of one parameter."""
-
-    number: int
-    rate: float
-    wd: float
-    rescale: float
 
 
 def _check_range(name: str, value: float, below: float = math.inf) -> float:
@@ -78,8 +71,12 @@ class Optimizer:
             raise RuntimeError("cannot set the learning rate: this optimiser's lr_scheduler does")
         self._rate = _check_range("learning_rate", lr)
 
-    def _update(self, weight: Array, grad: Array, slots: list[Array], step: _Step) -> None:
-        """Change `weight` and `slots` in place."""
+    def _correction(self, number: int) -> float:
+        """The factor on the rate of a parameter's update of this number."""
+        return 1.0
+
+    def _update(self, updates: Sequence[Update], rescale: float, gate: Array | None) -> None:
+        """Change the weights and their slots in place."""
         raise NotImplementedError("use SGD or Adam")
 
 
@@ -94,20 +91,10 @@ class SGD(Optimizer):
         self.momentum = _check_range("momentum", momentum, below=1)
         self._slots = ("velocity",) if momentum else ()
 
-    def _update(self, weight: Array, grad: Array, slots: list[Array], step: _Step) -> None:
-        change = grad * (step.rate * step.rescale)
-        if self.clip_gradient is not None:
-            limit = step.rate * self.clip_gradient
-            array_module(change).clip(change, -limit, limit, out=change)
-        if step.wd:
-            change += (step.rate * step.wd) * weight
-        if slots:
-            velocity = slots[0]
-            velocity *= self.momentum
-            velocity -= change
-            weight += velocity
-        else:
-            weight -= change
+    def _update(self, updates: Sequence[Update], rescale: float, gate: Array | None) -> None:
+        sgd_update(
+            updates, momentum=self.momentum, rescale=rescale, clip=self.clip_gradient, gate=gate
+        )
 
 
 class Adam(Optimizer):
@@ -133,20 +120,18 @@ class Adam(Optimizer):
         self.beta2 = _check_range("beta2", beta2, below=1)
         self.epsilon = _check_range("epsilon", epsilon)
 
-    def _update(self, weight: Array, grad: Array, slots: list[Array], step: _Step) -> None:
-        correction = math.sqrt(1 - self.beta2**step.number) / (1 - self.beta1**step.number)
+    def _correction(self, number: int) -> float:
+        return math.sqrt(1 - self.beta2**number) / (1 - self.beta1**number)
+
+    def _update(self, updates: Sequence[Update], rescale: float, gate: Array | None) -> None:
         adam_update(
-            weight,
-            grad,
-            slots[0],
-            slots[1],
-            step_size=step.rate * correction,
+            updates,
             beta1=self.beta1,
             beta2=self.beta2,
             epsilon=self.epsilon,
-            rescale=step.rescale,
+            rescale=rescale,
             clip=self.clip_gradient,
-            wd=step.wd,
+            gate=gate,
         )
 
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from capsnet import nd
 from capsnet import optimizer as optimizers
-from capsnet.context import Array, is_gpu_array, using
+from capsnet.context import Array, context_of, to_context
 from capsnet.gluon._files import FileName, check_fit, is_numeric, load_arrays, save_arrays
 from capsnet.gluon._parameter import Parameter, copy_like
 from capsnet.gluon._parameter_dict import ParameterDict
-from capsnet.gluon.utils import _clip_scale, _global_norm
+from capsnet.kernels._gate import gradient_gate
+from capsnet.kernels._updates import Update
 from capsnet.nd import NDArray
 from capsnet.nd._op import quiet
 
@@ -45,6 +46,10 @@ class Trainer:
 
     The saved state is named by the keys of a plain dict, such as `net.params_by_path()`, and
     otherwise by position, since the names in a ParameterDict vary with what else was built.
+
+    With `skip_nonfinite`, a step in which any gradient holds NaN or inf changes no weight and no
+    moment, and adds to `skipped_steps`. A GPU decides that by itself, without the host, so the step
+    still counts for the rate's schedule and for Adam's bias correction.
     """
 
     def __init__(
@@ -52,6 +57,8 @@ class Trainer:
         params: ParameterDict | Mapping[str, Parameter] | Iterable[Parameter],
         optimizer: optimizers.Optimizer | str,
         optimizer_params: Mapping[str, Any] | None = None,
+        *,
+        skip_nonfinite: bool = False,
     ) -> None:
         if isinstance(optimizer, str):
             optimizer = optimizers.create(optimizer, **(optimizer_params or {}))
@@ -68,6 +75,16 @@ class Trainer:
                 raise TypeError(f"expected a Parameter, got {type(parameter).__name__}")
             entries.setdefault(parameter, _Entry(str(name), parameter))
         self._entries = list(entries.values())
+        self._skip_nonfinite = skip_nonfinite
+        self._skipped: Array | None = None
+
+    @property
+    def skipped_steps(self) -> NDArray:
+        """How many steps `skip_nonfinite` has held back: one int64, on the parameters' device."""
+        if self._skipped is not None:
+            return NDArray(self._skipped).copy()
+        ctx = self._entries[0].parameter._device() if self._entries else None
+        return nd.zeros(1, ctx, "int64")
 
     @property
     def learning_rate(self) -> float:
@@ -88,31 +105,29 @@ class Trainer:
         if not (fresh := self._fresh(ignore_stale_grad)):
             return
         optimizer = self.optimizer
-        rescale, device_scale = optimizer.rescale_grad / float(batch_size), None
-        if optimizer.clip_global_norm is not None:
-            norm = _global_norm([variable.grad for _, variable in fresh]) * abs(rescale)
-            scale = _clip_scale(norm, optimizer.clip_global_norm)
-            if is_gpu_array(scale.raw):
-                device_scale = scale  # reading it would wait for the GPU
-            else:
-                rescale *= float(scale)
+        rescale = optimizer.rescale_grad / float(batch_size)
+        gate = self._gate([variable.grad.raw for _, variable in fresh], rescale)
         optimizer.num_update += 1
-        rate = optimizer.learning_rate
+        rate, updates = optimizer.learning_rate, []
         for entry, variable in fresh:
-            parameter, grad = entry.parameter, variable.grad
-            if device_scale is not None:
-                grad = grad * device_scale.as_in_context(grad.context).astype(grad.dtype, False)
+            parameter = entry.parameter
             entry.updates += 1
-            step = optimizers._Step(
-                entry.updates, rate * parameter.lr_mult, optimizer.wd * parameter.wd_mult, rescale
-            )
-            arrays = parameter.data().raw, grad.raw, entry.slots(len(optimizer._slots))
-            if variable.device is None:
-                optimizer._update(*arrays, step)
-            else:
-                with using(grad.context):
-                    optimizer._update(*arrays, step)
+            arrays = parameter.data().raw, variable.grad.raw, *entry.slots(len(optimizer._slots))
+            own_rate = rate * parameter.lr_mult * optimizer._correction(entry.updates)
+            updates.append(Update(arrays, own_rate, optimizer.wd * parameter.wd_mult))
             variable.fresh = False
+        optimizer._update(updates, rescale, gate)
+
+    def _gate(self, grads: list[Array], rescale: float) -> Array | None:
+        """What all gradients together decide about this step, if anything."""
+        max_norm = self.optimizer.clip_global_norm
+        if self._skip_nonfinite:
+            skipped = self.skipped_steps.raw if self._skipped is None else self._skipped
+            ctx = context_of(grads[0])
+            self._skipped = skipped if context_of(skipped) == ctx else to_context(skipped, ctx)
+        elif max_norm is None:
+            return None
+        return gradient_gate(grads, rescale=rescale, max_norm=max_norm, skipped=self._skipped)
 
     def _fresh(self, ignore_stale: bool) -> list[tuple[_Entry, Any]]:
         """The parameters to update, each with the leaf that holds its gradient."""

@@ -3,24 +3,29 @@
     g      = clip(rescale * grad + wd * weight)
     mean   = beta1 * mean + (1 - beta1) * g
     var    = beta2 * var + (1 - beta2) * g^2
-    weight = weight - step_size * mean / (sqrt(var) + epsilon)
+    weight = weight - rate * mean / (sqrt(var) + epsilon)
 
-The caller folds the bias correction into `step_size`.
+The caller folds the bias correction into `rate`.
 """
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.kernels import _backend
-from capsnet.kernels._memory import in_pieces
+from capsnet.kernels._launcher import Kernel
+from capsnet.kernels._updates import Update, apply, in_flat_pieces
+
+_KERNEL = Kernel("adam/update.cu", "adam_update")
 
 # The array body makes a dozen passes, so its pieces of all five arrays must stay in the cache.
 _ARRAY_PIECE = 1 << 16
 
 
 class _Rule(NamedTuple):
-    step_size: float
+    rate: float
     beta1: float
     beta2: float
     epsilon: float
@@ -30,38 +35,36 @@ class _Rule(NamedTuple):
 
 
 def adam_update(
-    weight: Array,
-    grad: Array,
-    mean: Array,
-    var: Array,
+    updates: Sequence[Update],
     *,
-    step_size: float,
     beta1: float,
     beta2: float,
     epsilon: float,
     rescale: float = 1.0,
     clip: float | None = None,
-    wd: float = 0.0,
+    gate: Array | None = None,
 ) -> None:
-    """Update `weight`, `mean` and `var` in place. Fastest if all four arrays share one layout."""
-    arrays = weight, grad, mean, var
-    if any((array.shape, array.dtype) != (weight.shape, weight.dtype) for array in arrays):
-        found = ", ".join(f"{array.dtype}{array.shape}" for array in arrays)
-        raise ValueError(f"adam_update: the four arrays must match, got {found}")
+    """Update each `(weight, grad, mean, var)` in place. Fastest if the four share one layout."""
     limit = math.inf if clip is None else clip
-    rule = _Rule(*map(float, (step_size, beta1, beta2, epsilon, rescale, limit, wd)))
-    tuned = not is_gpu_array(weight) and weight.dtype.char in "fd"
-    if _backend.pick_body("adam_update", weight, tuned=tuned) == "native":
-        in_pieces(lambda *pieces: _native_update(rule, *pieces), *arrays)
-    else:
-        in_pieces(lambda *pieces: _array_update(rule, *pieces), *arrays, most=_ARRAY_PIECE)
+
+    def update_one(update: Update, scale: float) -> None:
+        weight = update.arrays[0]
+        rule = _Rule(update.rate, beta1, beta2, epsilon, scale, limit, update.wd)
+        tuned = not is_gpu_array(weight) and weight.dtype.char in "fd"
+        if _backend.pick_body(_KERNEL.name, weight, tuned=tuned) == "native":
+            in_flat_pieces(partial(_native_update, rule), *update.arrays)
+        else:
+            in_flat_pieces(partial(_array_update, rule), *update.arrays, most=_ARRAY_PIECE)
+
+    settings = limit, beta1, 1 - beta1, beta2, 1 - beta2, epsilon
+    apply(updates, gate, rescale, update_one, _KERNEL, settings, slots=2)
 
 
-def _native_update(rule: _Rule, *pieces: Array) -> None:
-    if all(piece.ndim == 1 and piece.flags.c_contiguous for piece in pieces):
-        _backend.native().adam_update(*pieces, *rule)
+def _native_update(rule: _Rule, weight: Array, grad: Array, mean: Array, var: Array) -> None:
+    if weight.strides == grad.strides == mean.strides == var.strides == (weight.itemsize,):
+        _backend.native().adam_update(weight, grad, mean, var, *rule)
     else:
-        _array_update(rule, *pieces)
+        _array_update(rule, weight, grad, mean, var)
 
 
 def _array_update(rule: _Rule, weight: Array, grad: Array, mean: Array, var: Array) -> None:
@@ -80,5 +83,5 @@ def _array_update(rule: _Rule, weight: Array, grad: Array, mean: Array, var: Arr
     step = xp.sqrt(var, out=g)
     step += rule.epsilon
     xp.divide(mean, step, out=step)
-    step *= rule.step_size
+    step *= rule.rate
     weight -= step

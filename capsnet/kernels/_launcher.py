@@ -6,11 +6,12 @@ float would silently give wrong numbers. Every kernel here therefore has one for
     template <class T, ...> __global__ void name(const T* inputs..., T* outputs..., scalars...)
 
 with scalars of type `Index`, `T` or `bool`, and `Kernel.launch` makes the arguments fit it.
+An array is dense, unless it is marked `Strided`.
 """
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -19,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from capsnet.context import Array, array_module, is_gpu_array
+from capsnet.kernels._backend import pick_body
 
 # What every GPU that CuPy supports allows without being asked.
 MAX_BLOCKS = 2**31 - 1
@@ -36,6 +38,13 @@ TemplateArgument = int | bool | str
 Scalar = int | float | bool
 
 
+@dataclass(slots=True)
+class Strided:
+    """An array that a kernel takes as it lies: a pointer, then an `Index` stride for each axis."""
+
+    array: Array
+
+
 @dataclass(frozen=True)
 class Kernel:
     """A `__global__` function template, and the file under kernels/ that defines it."""
@@ -51,25 +60,27 @@ class Kernel:
         inputs: Sequence[Array | None],
         outputs: Sequence[Array | None],
         scalars: Sequence[Scalar],
+        tallies: Sequence[Array | None] = (),
         shared_bytes: int = 0,
     ) -> None:
         """Queue `name<T, *template>` on the current stream of the arrays' device.
 
         T is the arrays' common dtype. None is a null pointer. Inputs may have any strides, and
-        outputs must be dense already. An int is passed as `Index`, and a float as T.
+        outputs must be dense already, or `Strided`. An int is passed as `Index`, and a float as T.
+        `tallies` follow the outputs: small dense arrays whose type does not depend on T.
         """
         self._check_limits(blocks, threads, shared_bytes)
-        first = self._check_arrays(inputs, outputs)
+        first = self._check_arrays((*inputs, *outputs), tallies)
+        if not all(a is None or type(a) is Strided or is_dense(a) for a in (*outputs, *tallies)):
+            raise ValueError(f"{self.name} writes only to C-contiguous, aligned arrays")
         if blocks == 0:
             return
         with first.device:
-            arguments = (
-                *(_NULL if array is None else dense(array) for array in inputs),
-                *(_NULL if array is None else array for array in outputs),
-                *(_typed(scalar, first.dtype) for scalar in scalars),
-            )
+            arguments = _pointers(inputs, dense) + _pointers((*outputs, *tallies), _itself)
+            real = first.dtype.type
+            arguments += [_typed(scalar, real) for scalar in scalars]
             function = _instantiate(array_module(first), self, _C_TYPES[first.dtype], template)
-            function((blocks,), (threads,), arguments, shared_mem=shared_bytes)
+            function((blocks,), (threads,), tuple(arguments), shared_mem=shared_bytes)
 
     def _check_limits(self, blocks: int, threads: int, shared_bytes: int) -> None:
         for what, count, least, most in (
@@ -81,23 +92,26 @@ class Kernel:
                 raise ValueError(f"{self.name} can take {least} to {most} {what}, got {count}")
 
     def _check_arrays(
-        self, inputs: Sequence[Array | None], outputs: Sequence[Array | None]
+        self, given: Sequence[Array | None], tallies: Sequence[Array | None]
     ) -> Array:
-        """Returns the first array, whose dtype and device all the others share."""
-        arrays = [array for array in (*inputs, *outputs) if array is not None]
-        first = arrays[0]
-        for array in arrays:
+        """Returns the first array. All share its device, and all but the tallies its dtype."""
+        arrays = [a.array if type(a) is Strided else a for a in given if a is not None]
+        first, everything = arrays[0], arrays + [a for a in tallies if a is not None]
+        for array in everything:
             if not is_gpu_array(array):
                 raise TypeError(f"{self.name} takes CuPy arrays, got {type(array).__name__}")
-            if array.dtype != first.dtype or array.dtype not in _C_TYPES:
-                dtypes = ", ".join(str(each.dtype) for each in arrays)
-                raise TypeError(f"{self.name} takes all float32 or all float64, got {dtypes}")
-            if array.device.id != first.device.id:
-                devices = f"gpu({first.device.id}) and gpu({array.device.id})"
-                raise ValueError(f"{self.name} takes arrays on one device, got {devices}")
-        if not all(array is None or _is_dense(array) for array in outputs):
-            raise ValueError(f"{self.name} writes only to C-contiguous, aligned arrays")
+        if first.dtype not in _C_TYPES or len({array.dtype for array in arrays}) > 1:
+            dtypes = ", ".join(str(each.dtype) for each in arrays)
+            raise TypeError(f"{self.name} takes all float32 or all float64, got {dtypes}")
+        if len(ids := {array.device.id for array in everything}) > 1:
+            devices = " and ".join(f"gpu({number})" for number in sorted(ids))
+            raise ValueError(f"{self.name} takes arrays on one device, got {devices}")
         return first
+
+
+def runs_cuda(kernel: str, array: Array) -> bool:
+    """Whether `array` is on a GPU and gets the CUDA body. If it is there, reports the choice."""
+    return is_gpu_array(array) and pick_body(kernel, array, tuned=array.dtype in _C_TYPES) == "cuda"
 
 
 def dense(array: Array) -> Array:
@@ -105,7 +119,12 @@ def dense(array: Array) -> Array:
 
     `launch` does this to every input. Do it first for an array that several launches read.
     """
-    return array if _is_dense(array) else array.copy(order="C")
+    return array if is_dense(array) else array.copy(order="C")
+
+
+def is_dense(array: Array) -> bool:
+    """Whether `array` is C-contiguous and aligned."""
+    return array.flags.c_contiguous and array.data.ptr % ALIGNMENT == 0
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -153,11 +172,34 @@ def _instantiate(
     return module.get_function(name)
 
 
-def _is_dense(array: Array) -> bool:
-    return array.flags.c_contiguous and array.data.ptr % ALIGNMENT == 0
+def _pointers(arrays: Sequence[Array | None], prepare: Callable[[Array], Array]) -> list[Any]:
+    arguments: list[Any] = []
+    for array in arrays:
+        if type(array) is Strided:
+            arguments += _with_strides(array.array, prepare)
+        else:
+            arguments.append(_NULL if array is None else prepare(array))
+    return arguments
 
 
-def _typed(scalar: Scalar, dtype: np.dtype[Any]) -> np.generic:
-    if isinstance(scalar, bool | np.bool_):
-        return np.bool_(scalar)
-    return np.int64(scalar) if isinstance(scalar, int | np.integer) else dtype.type(scalar)
+def _itself(array: Array) -> Array:
+    return array
+
+
+def _with_strides(array: Array, prepare: Callable[[Array], Array]) -> list[Any]:
+    """The stretch of memory from the first element to the last, and the strides in elements."""
+    if min(array.strides) < 0:
+        array = prepare(array)
+    size = array.itemsize
+    strides = [stride // size for stride in array.strides]
+    if not array.flags.c_contiguous:
+        last = sum((count - 1) * stride for count, stride in zip(array.shape, strides, strict=True))
+        array = array_module(array).lib.stride_tricks.as_strided(array, (last + 1,), (size,))
+    return [array, *strides]
+
+
+def _typed(scalar: Scalar, real: type[np.generic]) -> Any:
+    """CuPy passes a Python int as 64 bits and a bool as one byte, but every float as a double."""
+    if type(scalar) is int or type(scalar) is bool:
+        return scalar
+    return real(scalar) if isinstance(scalar, float | np.floating) else np.asarray(scalar).item()

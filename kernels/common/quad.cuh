@@ -59,3 +59,25 @@ CAPSNET_INLINE void store_in_row(T* row, int first, const Quad<T>& quad) {
     }
   }
 }
+
+// The quad at an aligned address from which `left` elements remain, with zeros past the last.
+template <class T>
+CAPSNET_INLINE Quad<T> load_up_to(Index left, const T* address) {
+  if (left >= 4) return load_quad(address);
+  Quad<T> quad = {};
+#pragma unroll
+  for (int n = 0; n < 3; ++n) {
+    if (n < left) quad.at[n] = address[n];
+  }
+  return quad;
+}
+
+// The reverse of load_up_to.
+template <class T>
+CAPSNET_INLINE void store_up_to(Index left, T* address, const Quad<T>& quad) {
+  if (left >= 4) return store_quad(address, quad);
+#pragma unroll
+  for (int n = 0; n < 3; ++n) {
+    if (n < left) address[n] = quad.at[n];
+  }
+}

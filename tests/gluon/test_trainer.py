@@ -138,3 +138,24 @@ def test_the_rate_can_be_set_unless_it_is_scheduled():
 def test_bad_options_are_named(arguments, error, message):
     with pytest.raises(error, match=message):
         gluon.Trainer(*arguments)
+
+
+@pytest.mark.parametrize("clipping", [{}, {"clip_global_norm": 1, "clip_gradient": 1}])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize(("name", "options"), [("adam", {}), ("sgd", {"momentum": 0.9})])
+def test_a_gradient_that_is_not_finite_can_hold_back_the_step(name, options, bad, clipping):
+    def arrays():
+        moments = [array.tolist() for array in trainer.get_state().values() if array.ndim]
+        return values(net) + moments
+
+    net = make_net()
+    trainer = gluon.Trainer(net.collect_params(), name, options | clipping, skip_nonfinite=True)
+    train(net, trainer, 1)
+    before, none = arrays(), trainer.skipped_steps
+    backward(net)
+    net[1].bias.grad()[0] = bad
+    trainer.step(2)
+    assert arrays() == before
+    train(net, trainer, 1)
+    assert all(a != b for a, b in zip(arrays(), before, strict=True))
+    assert (int(none), int(trainer.skipped_steps), trainer.optimizer.num_update) == (0, 1, 3)

@@ -1,11 +1,16 @@
 import numpy as np
 import pytest
 
-from capsnet.kernels._adam import adam_update
+from capsnet.kernels import _adam
 from capsnet.kernels._backend import watch_bodies
+from capsnet.kernels._updates import Update
 from tests.kernels.checks import assert_close
 
 RULE = {"step_size": 0.3, "beta1": 0.8, "beta2": 0.999, "epsilon": 0.01}
+
+
+def adam_update(*arrays, step_size, wd=0, **options):
+    _adam.adam_update([Update(arrays, step_size, wd)], **options)
 
 
 def expected(arrays, step_size, beta1, beta2, epsilon, rescale=1, clip=np.inf, wd=0):
