@@ -1,0 +1,45 @@
+"""Calls of each kernel on torch tensors. Importing this skips a test file if torch is missing."""
+
+from functools import partial
+from importlib import import_module
+
+import pytest
+
+torch = pytest.importorskip("torch", reason="capsnet.kernels.torch needs PyTorch")
+ours = import_module("capsnet.kernels.torch")
+
+U, WEIGHT, BIAS, VOTES = (2, 5, 3), (5, 3, 4, 3), (3, 4), (2, 5, 3, 4)
+
+# A kernel, the shapes of its arrays, and its options.
+CASES = [
+    ("squash", [U], {}),
+    ("squash", [U], {"axis": 1}),
+    ("dynamic_routing", [U, WEIGHT], {}),
+    ("dynamic_routing", [U, WEIGHT, BIAS], {"leaky": True, "return_couplings": True}),
+    ("route_votes", [VOTES], {"iterations": 1, "return_couplings": True}),
+    ("route_votes", [VOTES, BIAS], {"iterations": 2}),
+]
+
+every_case = pytest.mark.parametrize(("name", "shapes", "options"), CASES)
+
+
+def leaves(*shapes, dtype=torch.float64, device="cpu"):
+    generator = torch.Generator().manual_seed(0)
+    tensors = [torch.randn(shape, generator=generator, dtype=dtype) for shape in shapes]
+    return [tensor.to(device).requires_grad_() for tensor in tensors]
+
+
+def kernel(name, options):
+    return partial(getattr(ours, name), **options)
+
+
+def as_tuple(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+def outcome(function, tensors):
+    """The results, then the gradients that a random one for the first result gives."""
+    results = as_tuple(function(*tensors))
+    (upstream,) = leaves(results[0].shape, dtype=results[0].dtype, device=results[0].device)
+    wanted = [tensor for tensor in tensors if tensor.requires_grad]
+    return *results, *torch.autograd.grad(results[0], wanted, upstream.detach())
