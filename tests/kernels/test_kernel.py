@@ -26,7 +26,7 @@ G = np.ones((2, 4, 6))
         ((U, WEIGHT, BIAS.T), {}, ValueError, r"bias must have shape \(4, 6\), got \(6, 4\)"),
         ((U, WEIGHT[:, :0]), {}, ValueError, "J and D must be at least 1"),
         ((U, WEIGHT), {"iterations": 0}, ValueError, "iterations must be at least 1, got 0"),
-        ((U, WEIGHT), {"iterations": 2.5}, TypeError, "integer"),
+        ((U, WEIGHT), {"iterations": 2.5}, TypeError, "iterations must be an integer, got 2.5"),
         ((U, WEIGHT, BIAS, 3), {}, TypeError, "then options as keywords"),
         ((), {}, TypeError, "takes u, weight, bias"),
     ],

@@ -1,8 +1,8 @@
 """`squash`, `dynamic_routing` and `route_votes`: check the arguments and pick the body."""
 
-import operator
 from collections.abc import Sequence
 from importlib import import_module
+from numbers import Integral
 from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
@@ -79,7 +79,9 @@ def route_votes(
 def _route(kernel: str, problem: Problem) -> tuple[Any, Backward]:
     _, _, J, D, _ = problem.sizes
     check_shape(kernel, "bias", problem.bias, (J, D))
-    if operator.index(problem.iterations) < 1:
+    if not isinstance(problem.iterations, Integral):
+        raise TypeError(f"{kernel}: iterations must be an integer, got {problem.iterations!r}")
+    if problem.iterations < 1:
         raise ValueError(f"{kernel}: iterations must be at least 1, got {problem.iterations}")
     if J == 0 or D == 0:
         raise ValueError(f"{kernel}: J and D must be at least 1, got J = {J} and D = {D}")
