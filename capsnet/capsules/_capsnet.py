@@ -43,7 +43,14 @@ class CapsNet(Model):
     """
 
     Options: ClassVar[type] = _Options
-    defaults: ClassVar[Mapping[str, object]] = {"epochs": 15, "schedule": "cosine", "shift": 1}
+    defaults: ClassVar[Mapping[str, object]] = {
+        "epochs": 15,
+        "lr": 0.002,
+        "schedule": "cosine",
+        # Adam's first steps at the full rate would push every capsule to length 1.
+        "warmup_steps": 30,
+        "shift": 1,
+    }
     monitor = "accuracy"
     how_to_shrink = "raise strides or primary_strides, or lower types, channels or decoder_units"
 
@@ -61,7 +68,8 @@ class CapsNet(Model):
             options.kernel_size,
             options.strides,
             activation="relu",
-            weight_initializer=init.Xavier("gaussian", "in", magnitude=2),
+            # A deviation of 0.05 for a 9x9 grey patch, as in the authors' code.
+            weight_initializer=init.Xavier("gaussian", "in", magnitude=0.2),
             in_channels=spec.shape[0],
         )
         self.primary = PrimaryCaps(

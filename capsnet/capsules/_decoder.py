@@ -25,7 +25,8 @@ class MaskedDecoder(gluon.Block):
         self.layers = nn.Sequential()
         for index, width in enumerate((*units, math.prod(shape))):
             activation = "relu" if index < len(units) else "sigmoid"
-            start = init.Xavier("gaussian", "in", magnitude=2)
+            # Whatever its width, the first layer's input is a single vector shorter than 1.
+            start = init.Xavier("gaussian", "in", magnitude=2) if index else init.Normal(0.5)
             self.layers.add(
                 nn.Dense(width, activation, weight_initializer=start, in_units=in_units)
             )

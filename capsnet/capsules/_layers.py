@@ -12,8 +12,8 @@ class PrimaryCaps(gluon.HybridBlock):
     """A convolution whose channels are cut into `types` capsules of `dim` values, and squashed.
 
     `(B, C, H, W)` → `(B, H' * W' * types, dim)`, ordered by row, then column, then type. The
-    weights start Gaussian with variance 8 / (`dim` · fan-in), so that the lengths do not depend
-    on the layer's sizes.
+    weights start Gaussian with variance 128 / (`dim` · fan-in): whatever the layer's sizes,
+    inputs of about 0.1 then give lengths of about 0.5.
     """
 
     def __init__(
@@ -36,7 +36,7 @@ class PrimaryCaps(gluon.HybridBlock):
                 kernel_size,
                 strides,
                 padding,
-                weight_initializer=init.Xavier("gaussian", "in", magnitude=8 / dim),
+                weight_initializer=init.Xavier("gaussian", "in", magnitude=128 / dim),
                 in_channels=in_channels,
             )
 
@@ -53,7 +53,7 @@ class DenseCaps(gluon.HybridBlock):
     options `iterations`, `leaky` and `detach` are. `bias` adds a learned vector, at first 0, to
     each output capsule before its squash.
 
-    `weight` is `(I, capsules, dim, K)`. It starts Gaussian with a deviation in proportion to
+    `weight` is `(I, capsules, dim, K)`. It starts Gaussian with a deviation of the order of
     `capsules` / √(I · `dim`), which keeps the lengths of stacked layers away from 0 and 1.
     """
 
@@ -81,7 +81,7 @@ class DenseCaps(gluon.HybridBlock):
         self.weight = self.params.get(
             "weight",
             shape=(in_capsules, capsules, dim, in_dim),
-            init=weight_initializer or _VoteWeights(),
+            init=weight_initializer or _VoteWeights(iterations),
             allow_deferred_init=True,
         )
         self.bias = self.params.get("bias", shape=(capsules, dim), init="zeros") if bias else None
@@ -99,13 +99,26 @@ class DenseCaps(gluon.HybridBlock):
 
 
 class _VoteWeights(init.Initializer):
-    """With equal couplings 1/J, a sum of votes is `_GAIN` times as long as a typical input."""
+    """Gaussian weights under which a stack of layers gives middling lengths, and so learns.
 
-    _GAIN = 2.0
+    With deviation g J / √(I D) and equal couplings, a sum of votes is g times as long as an
+    input. The squash shrinks short vectors quadratically, so a small gain soon leaves nothing;
+    a large one makes routing all-or-nothing, from which training does not recover. Each further
+    iteration favours the votes that happen to agree, which adds about `_AGREEMENT` g² J / D to
+    the gain. Both constants are measured.
+    """
+
+    _GAIN = 1.5
+    _AGREEMENT = 0.15
+
+    def __init__(self, iterations: int) -> None:
+        self._iterations = iterations
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
         inputs, outputs, dim, _ = arr.shape
-        init.Normal(self._GAIN * outputs / math.sqrt(inputs * dim))(name, arr)
+        boost = self._AGREEMENT * (self._iterations - 1) * outputs / dim
+        g = 2 * self._GAIN / (1 + math.sqrt(1 + 4 * boost * self._GAIN))  # g + boost g² = gain
+        init.Normal(g * outputs / math.sqrt(inputs * dim))(name, arr)
 
 
 def _check_sizes(**sizes: int) -> None:
