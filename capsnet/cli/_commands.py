@@ -1,6 +1,8 @@
 """The commands, their flags and their exit statuses."""
 
+import io
 import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -90,6 +92,9 @@ def _settings(pairs: tuple[str, ...], **flags: object) -> dict[str, Any]:
 @click.version_option(__version__, prog_name="capsnet", message="%(prog)s %(version)s")
 def main() -> None:
     """Train capsule networks, and use them."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A class or a path may have letters that the console's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @main.command(
@@ -197,4 +202,7 @@ def info(as_json: bool) -> None:
 
 def _load(run: str, flags: dict[str, Any]) -> "Run":
     settings = _settings(**flags)
-    return api.load_with(settings, run, settings.pop("model", None))
+    loaded = api.load_with(settings, run, settings.pop("model", None))
+    if not loaded.epoch:
+        click.echo(f"Warning: {run} finished no epoch, so its weights are untrained.", err=True)
+    return loaded

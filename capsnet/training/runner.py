@@ -29,6 +29,7 @@ class Stream(IntEnum):
     WEIGHTS = 0
     TRAINING = 1
     EVALUATION = 2
+    CONSTRUCTION = 3
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 from capsnet import autograd
 from capsnet.errors import InputError
 from capsnet.model import Model, Spec
+from capsnet.nd._streams import keyed
 from capsnet.training import contract, folder, hardware
 from capsnet.training.callbacks import Callbacks
 from capsnet.training.loop import Loop, epoch_batches, monitored, numbers
@@ -56,10 +57,10 @@ def _prepare(model_class: type[Model], given: Mapping[str, Any]) -> tuple[Runner
     splits = open_splits(settings, arrays)
     settings = replace(settings, data=splits.names["data"], test_data=splits.names["test_data"])
     spec = Spec(splits.preprocessing.shape, splits.classes, len(splits.train))
-    model = model_class(spec, options)
+    with keyed(settings.seed, Stream.CONSTRUCTION):
+        model = model_class(spec, options)
     hardware.check_memory(model, min(settings.batch_size, spec.train_size), ctx, training=True)
-    runner = Runner(model, settings, splits.preprocessing, ctx)
-    return runner, splits
+    return Runner(model, settings, splits.preprocessing, ctx), splits
 
 
 def _rehearse(runner: Runner, splits: Splits) -> list[str]:

@@ -1,0 +1,50 @@
+"""A toy task, a tiny net for it, and a way to see that nothing on disk changed."""
+
+import numpy as np
+
+CLASSES = ("cat", "dog", "eel")
+TINY = {
+    "channels": 8,
+    "kernel_size": 3,
+    "types": 2,
+    "primary_dim": 4,
+    "primary_kernel_size": 3,
+    "class_dim": 6,
+    "decoder_units": [16],
+    "batch_size": 8,
+    "epochs": 2,
+    "lr": 0.01,
+    "warmup_steps": 0,
+    "device": "cpu",
+}
+
+
+def toy_images(count, seed=0, size=(10, 13)):
+    """Noisy uint8 RGB images, channels last, in which the class's channel is the brightest."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(count) % 3
+    x = rng.integers(0, 100, (count, *size, 3), dtype=np.uint8)
+    x[np.arange(count), :, :, y] += 150
+    return x, y
+
+
+def save_toy(path, **changes):
+    """A .npz of 50 training and 7 test images with text labels. A change to None drops a key."""
+    (x, y), (x_test, y_test) = toy_images(50), toy_images(7, seed=1)
+    names = np.array(CLASSES)
+    arrays = {"x_train": x, "y_train": names[y], "x_test": x_test, "y_test": names[y_test]}
+    np.savez(path, **{k: v for k, v in (arrays | changes).items() if v is not None})
+    return path
+
+
+def tree(folder):
+    """Every path below `folder`, with each file's bytes."""
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def weights_of(run):
+    return {path: each.data().asnumpy() for path, each in run.model.params_by_path().items()}
+
+
+def same_arrays(first, second):
+    return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
