@@ -59,10 +59,11 @@ def _sums(arrays: Sequence[Array], *, squares: bool) -> Array:
 
     Without `squares` they only tell whether all values are finite, by being 0 or NaN.
     """
-    parts, fused = [], []
+    parts: list[Array] = []
+    fused: list[Array] = []
     for array in arrays:
         if runs_cuda(_GRADIENT_SUMS.name, array):
-            fused += in_memory_order([array])
+            fused.append(in_memory_order([array])[0])
         else:
             with using(context_of(array)):
                 parts.append(_array_sum(array, squares))

@@ -1,10 +1,12 @@
 """Matrix products that run on our thread pool instead of on the BLAS library's."""
 
 import math
+import os
 
 import numpy as np
 
-from capsnet.context import Array, is_gpu_array
+from capsnet.context import Array, array_module, is_gpu_array
+from capsnet.errors import InputError
 from capsnet.kernels import _backend
 from capsnet.kernels._memory import empty
 from capsnet.kernels._threads import each, in_task, one_blas_thread, split
@@ -39,7 +41,7 @@ def matmul(a: Array, b: Array) -> Array:
 def multiply(a: Array, b: Array, out: Array, *, add: bool = False) -> None:
     """`out = a @ b`, or `out += a @ b`, in tasks. Each is a matrix or a stack of matrices."""
     if is_gpu_array(out):
-        out[...] = out + a @ b if add else a @ b
+        _multiply_on_gpu(a, b, out, add)
         return
     if in_task():
         product(a, b, out, add=add)
@@ -65,6 +67,27 @@ def multiply(a: Array, b: Array, out: Array, *, add: bool = False) -> None:
         each(rows, split(m, min(tasks, -(-m // _TASK_ROWS))))
     else:
         each(columns, split(n, tasks, multiple=_TASK_COLUMNS))
+
+
+def _multiply_on_gpu(a: Array, b: Array, out: Array, add: bool) -> None:
+    # CuPy copies a stack that is not C-contiguous, and never gives it TF32. It takes a lone
+    # matrix transposed as well. It writes straight to `out` if that is C-contiguous.
+    a, b, out = (m[0] if m.ndim == 3 and len(m) == 1 else m for m in (a, b, out))
+    if add:
+        out += a @ b
+    else:
+        array_module(out).matmul(a, b, out=out)
+
+
+def uses_tf32(array: Array) -> bool:
+    """Whether CuPy rounds such an array to TF32 in a product of two matrices."""
+    if not is_gpu_array(array) or array.dtype != np.float32:
+        return False
+    value = os.environ.get("CUPY_TF32", "0")
+    try:
+        return int(value) > 0
+    except ValueError:
+        raise InputError(f"CUPY_TF32 is {value!r}. Set it to 0 or 1, or unset it.") from None
 
 
 def product(a: Array, b: Array, out: Array, *, add: bool = False) -> None:

@@ -6,7 +6,7 @@
 #include "maths.h"
 
 template <class T, int... kNumbers>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 3)
     adam_update(Each<const T*, kNumbers>... grads, Each<T*, kNumbers>... weights,
                 Each<T*, kNumbers>... means, Each<T*, kNumbers>... vars, const double* gate_address,
                 Each<Index, kNumbers>... sizes, Each<T, kNumbers>... rates,

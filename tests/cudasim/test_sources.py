@@ -8,7 +8,13 @@ import pytest
 
 from capsnet import kernels
 from capsnet.kernels import _launcher
+from capsnet.kernels._adam import adam_update
+from capsnet.kernels._conv import convolution
+from capsnet.kernels._conv import cuda as conv
+from capsnet.kernels._gate import gradient_gate
 from capsnet.kernels._routing import cuda, cuda_plan
+from capsnet.kernels._sgd import sgd_update
+from capsnet.kernels._updates import MOST_ARRAYS, Update
 from tools.cudasim.executor import KernelFault
 
 ROOT = Path(__file__).parents[2] / "kernels"
@@ -31,6 +37,25 @@ def every_kernel(make, sizes, **options):
     there_and_back(make, kernels.squash, (B, I, K))
     there_and_back(make, kernels.dynamic_routing, (B, I, K), (I, J, D, K), (J, D), **options)
     there_and_back(make, kernels.route_votes, (B, I, J, D), (J, D), **options)
+    convolution_steps(make, B, I)
+    updates(make, [(J, D), (I, J, D, K), (B, I, K)])
+
+
+def convolution_steps(make, N, C):
+    image, other, patches = make((3, 3, N, C)), make((3, 3, N, C)), make((2, 2, 2, 2, N, C))
+    conv.copy_patches(image, patches, (1, 1), (1, 1))
+    conv.add_patches(patches, image, (1, 1), (1, 1))
+    conv.transform(make((3, 3)), make((3, 3)), image, other, False)
+    conv.epilogue(image, make((C,)), True, other)
+    conv.epilogue_gradient(image, other, make(image.shape), make((C,)))
+
+
+def updates(make, shapes):
+    adam = [Update([make(shape) for _ in range(4)], 0.1) for shape in shapes]
+    for max_norm in (None, 1):
+        gradient_gate([each.arrays[1] for each in adam], rescale=1, max_norm=max_norm, skipped=None)
+    adam_update(adam, beta1=0.9, beta2=0.99, epsilon=0.1)
+    sgd_update([Update(each.arrays[:3], 0.1) for each in adam], momentum=0.9)
 
 
 def launches_for(standin, sizes, dtype=np.float32, blocks=0, **options):
@@ -93,6 +118,28 @@ def test_other_shapes_stay_in_registers_in_float32(standin, nvrtc, sizes, archit
     assert {name: used for name, used in resources.items() if used.stack_bytes} == {}
 
 
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_shipped_layers_and_the_largest_launches_stay_in_registers(
+    standin, nvrtc, monkeypatch, dtype, architecture
+):
+    def make(shape):
+        return standin.cupy.empty(shape, dtype)
+
+    monkeypatch.setattr(standin.cupy, "matmul", lambda a, b, out: out)
+    with standin.recording(last_blocks=0) as launches:
+        there_and_back(make, convolution, (100, 1, 28, 28), (256, 1, 9, 9))
+        for method in ("auto", "direct"):
+            shapes = (100, 256, 20, 20), (256, 256, 9, 9)
+            there_and_back(make, convolution, *shapes, strides=(2, 2), method=method)
+        assert names_of(each for each in launches if each.blocks < 132) == {"sum_rows"}
+        side = (conv.MOST_SIDE,) * 2
+        conv.transform(make(side), make(side), make((*side, 1, 1)), make((*side, 1, 1)), False)
+        updates(make, [5] * MOST_ARRAYS)
+    resources = compiled(nvrtc, launches, architecture)
+    assert {name: used for name, used in resources.items() if used.stack_bytes} == {}
+
+
 def test_the_largest_shape_fits_in_shared_memory_in_float64(standin, nvrtc):
     resources = compiled(nvrtc, launches_for(standin, (8, 9, 256, 32, 32), np.float64), "sm_90")
     assert 0 < max(used.shared_bytes for used in resources.values()) <= _launcher.MAX_SHARED_BYTES
@@ -112,7 +159,7 @@ def test_a_spill_is_reported(nvrtc):
 
 def test_the_shipped_shape_fills_132_multiprocessors(standin):
     short = [launch for launch in launches_for(standin, SHIPPED) if launch.blocks < 132]
-    assert names_of(short) == {"sum_rows"}  # the bias gradient has only 160 values
+    assert names_of(short) == {"sum_rows", "set_gate"}  # they give only a few values
 
 
 @pytest.fixture
@@ -177,6 +224,12 @@ def test_a_source_uses_no_atomics_and_states_its_costs(path):
         ("routing/weights.cu", "if (at.i >= I) return;", "", "out-of-bounds"),
         ("routing/squash.cu", "slab < outer ?", "true ?", "out-of-bounds read"),
         ("common/sum_rows.cu", "__syncthreads();", "", "uninitialised|race"),
+        ("conv/patches.cu", "if (at.h >= rows) return;", "", "out-of-bounds"),
+        ("conv/patches.cu", "patch >= 0 && ", "", "out-of-bounds read"),
+        ("conv/epilogue.cu", "__syncthreads();", "", "uninitialised|race"),
+        ("conv/transform.cu", "__syncthreads();\n  if (line", "if (line", "uninitialised|race"),
+        ("conv/transform.cu", "__syncthreads();\n  if (m", "if (m", "uninitialised|race"),
+        ("updates/gate.cu", "__syncthreads();", "", "uninitialised|race"),
     ],
 )
 def test_a_bug_planted_in_a_real_kernel_is_caught(standin, plant, path, right, wrong, message):

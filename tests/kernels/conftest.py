@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from capsnet.kernels import _backend, _memory
+from capsnet.kernels._conv import face, plan
 
 
 @pytest.fixture(params=["numpy", *(_backend.extensions() or ["baseline"])])
@@ -12,6 +13,13 @@ def body(request, monkeypatch):
         pytest.skip("the C++ kernels are not built")
     monkeypatch.setattr(_backend, "native", lambda: extension)
     return "native" if extension else "array"
+
+
+@pytest.fixture
+def force(monkeypatch):
+    """Overrules the convolution's cost rule: `force(tile)`, with None for the direct method."""
+    monkeypatch.setattr(face, "plan", plan.plan.__wrapped__)
+    return lambda tile: monkeypatch.setattr(plan, "best_tile", lambda geometry, on_gpu: tile)
 
 
 @pytest.fixture

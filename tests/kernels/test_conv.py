@@ -59,13 +59,6 @@ def errors(rng, x_shape, w_shape, dtype=np.float64, layout=np.asarray, **options
     return list(map(relative_error, got, (want, *want_gradients(g))))
 
 
-@pytest.fixture
-def force(monkeypatch):
-    """Overrules the cost rule: `force(tile)`, with None for the direct method."""
-    monkeypatch.setattr(face, "plan", plan.plan.__wrapped__)
-    return lambda tile: monkeypatch.setattr(plan, "best_tile", lambda geometry: tile)
-
-
 @pytest.fixture(params=["one block", "streams", "bands"])
 def blocks(request, monkeypatch):
     """Makes small arrays take the paths that large ones do."""

@@ -22,13 +22,6 @@ RULES = {
 SIZES = [1, 3, 4, 5, 0, 1023, 1024, 1025, 8191, 8192, 8193]
 
 
-@pytest.fixture(params=["cuda", "array"])
-def gpu_body(request, monkeypatch):
-    monkeypatch.setenv("CAPSNET_KERNELS", "native" if request.param == "cuda" else "numpy")
-    monkeypatch.setattr("capsnet.kernels._backend.native", lambda: None)
-    return request.param
-
-
 def draw(rng, shapes, count, dtype=np.float32):
     """The arrays of each parameter. A variance must be positive."""
     draws = [rng.standard_normal] * 3 + [rng.random]

@@ -2,6 +2,7 @@
 
 cupy      the stand-in (marked `cudasim`), and then the real CuPy (marked `gpu`)
 no_sync   a scope in which the stand-in refuses to make the host wait; no check on a real GPU
+gpu_body  runs a test on the CUDA bodies and on CuPy array code, and gives that body's name
 standin   the `tools.cudasim.standin` package, installed, for tests that only it can serve
 nvrtc     the `tools.cudasim.nvrtc` module
 """
@@ -13,6 +14,7 @@ from importlib import import_module
 import pytest
 
 from capsnet.context import probe_gpus
+from capsnet.kernels import _backend
 from tools.cudasim import build
 
 
@@ -67,3 +69,10 @@ def cupy(request):
 def no_sync(cupy):
     package = sys.modules.get("tools.cudasim.standin")
     return package.no_sync if package and cupy is package.cupy else nullcontext
+
+
+@pytest.fixture(params=["cuda", "array"])
+def gpu_body(request, monkeypatch):
+    _backend.native()  # it reads the variable once, and must not remember this value
+    monkeypatch.setenv("CAPSNET_KERNELS", "native" if request.param == "cuda" else "numpy")
+    return request.param

@@ -2,10 +2,15 @@
 
 from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.kernels import _backend
+from capsnet.kernels._conv import cuda
+from capsnet.kernels._launcher import runs_cuda
 
 
 def epilogue(sums: Array, bias: Array | None, relu: bool, y: Array, *, bypass_cache: bool) -> None:
     """`y = relu(sums + bias)`. May overwrite `sums`."""
+    if runs_cuda("epilogue", y):
+        cuda.epilogue(sums, bias, relu, y)
+        return
     if _suits_native(sums, bias, y):
         _backend.native().epilogue(sums, bias, relu, y, bypass_cache)
         return
@@ -20,6 +25,9 @@ def epilogue(sums: Array, bias: Array | None, relu: bool, y: Array, *, bypass_ca
 
 def epilogue_gradient(gy: Array, gate: Array | None, gsums: Array, gbias: Array) -> None:
     """Set `gsums` to `gy`, where the result `gate` is positive, and add its total to `gbias`."""
+    if runs_cuda("epilogue_gradient", gy):
+        cuda.epilogue_gradient(gy, gate, gsums, gbias)
+        return
     if _suits_native(gy, gate, gsums):
         _backend.native().epilogue_gradient(gy, gate, gsums, gbias)
         return

@@ -9,6 +9,7 @@ from capsnet.kernels._conv.geometry import Axis, Geometry
 from capsnet.kernels._conv.plan import plan
 from capsnet.kernels._kernel import Backward, Kernel, check_shape
 from capsnet.kernels._memory import contiguous
+from capsnet.kernels._products import uses_tf32
 
 WEIGHT_ORDER = (2, 3, 1, 0)
 """A weight whose axes lie in memory in this order is used without a copy."""
@@ -123,7 +124,8 @@ def _convolver(geometry: Geometry, like: Array, method: str) -> Convolver:
     if method not in ("auto", "direct"):
         raise ValueError(f"the convolution method must be 'auto' or 'direct', got {method!r}")
     direct = "direct" in (method, choice("CAPSNET_CONV", "auto", "direct"))
-    return plan(geometry, direct=direct, on_gpu=is_gpu_array(like))
+    # Toom-Cook would magnify TF32's rounding to 3%.
+    return plan(geometry, direct=direct or uses_tf32(like), on_gpu=is_gpu_array(like))
 
 
 def _check_options(

@@ -9,7 +9,7 @@ from capsnet.kernels._memory import assign, contiguous, empty
 from capsnet.kernels._products import multiply
 
 # With fewer channels in a group, runs of channels are too short to copy fast. The matrix is then
-# stored transposed, which makes a run of every image row.
+# stored transposed on the CPU, which makes a run of every image row.
 _FEWEST_CHANNELS = 8
 
 
@@ -18,11 +18,11 @@ class Im2col:
 
     tile = (1, 1)
 
-    def __init__(self, geometry: Geometry) -> None:
+    def __init__(self, geometry: Geometry, *, on_gpu: bool = False) -> None:
         rows, columns = geometry.rows, geometry.columns
         self._groups = geometry.groups
         self._channels = geometry.in_channels // geometry.groups
-        self._transposed = self._channels < _FEWEST_CHANNELS
+        self._transposed = self._channels < _FEWEST_CHANNELS and not on_gpu
         self._patching = Patching(
             (rows.taps, columns.taps),
             (rows.stride, columns.stride),
@@ -58,11 +58,10 @@ class Im2col:
         if self._transposed:
             source = self._empty_planes(x)
             assign(source, self._split_channels(x))
-        elif x.strides[3] != x.itemsize:
+        elif self._channels >= _FEWEST_CHANNELS and x.strides[3] != x.itemsize:
             source = contiguous(source)
-        patches = self._patching.view(source)
-        matrix, stored = self._empty_matrix((*patches.shape[:2], x.shape[2]), x)
-        assign(stored, patches)
+        matrix, stored = self._empty_matrix((*self._patching.counts(x), x.shape[2]), x)
+        self._patching.copy(source, stored)
         return matrix
 
     def _empty_matrix(self, pixels: tuple[int, ...], like: Array) -> tuple[Array, Array]:

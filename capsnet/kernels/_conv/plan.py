@@ -6,8 +6,10 @@ They read shapes only, never the clock or the machine, so that a run repeats any
 import math
 from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 
 from capsnet.kernels._conv.blocks import Band, Convolver, Method
+from capsnet.kernels._conv.cuda import MOST_SIDE
 from capsnet.kernels._conv.geometry import Geometry
 from capsnet.kernels._conv.im2col import Im2col
 from capsnet.kernels._conv.toom import ToomCook, count_points, possible_tiles
@@ -15,58 +17,77 @@ from capsnet.kernels._threads import cut
 
 MOST_SCRATCH = 64 << 20
 """Elements of scratch, over all streams. The weight's transforms and gradients come on top."""
+MOST_SCRATCH_ON_GPU = 128 << 20
 
 _CACHED_SCRATCH = 1 << 20  # a stream's block should stay near its core
 _FEWEST_TILES = 128  # in a block: each block reads, or even transforms, the whole weight
 _FEWEST_STREAMS, _MOST_STREAMS = 4, 16
 _MOST_WEIGHT_COPIES = 8 << 20  # elements, for the streams' own sums of the weight's gradient
-
-# Costs, in multiply-adds of a large matrix product.
-_ELEMENT_COST = 64  # of making an element of a patch matrix, or of a transformed image or weight
-_READ_COST = 16  # of reading an element of the weight
-_PHASE_COST = 6e6  # of the Python that runs one Toom-Cook phase of one block
 _LEAST_GAIN = 1.15  # the direct method is the more exact, so it wins close calls
+
+
+class _Costs(NamedTuple):
+    """In multiply-adds of a large matrix product."""
+
+    element: float  # of making an element of a patch matrix, or of a transformed image or weight
+    read: float  # of reading an element of the weight
+    phase: float  # of the Python that runs one Toom-Cook phase of one block
+
+
+_CPU_COSTS = _Costs(element=64, read=16, phase=6e6)
+# Not measured, but from an H100's data sheet, and two more launches than the direct method makes.
+_GPU_COSTS = _Costs(element=64, read=32, phase=1e9)
 
 
 @lru_cache(maxsize=256)
 def plan(geometry: Geometry, *, direct: bool, on_gpu: bool) -> Convolver:
-    """How to run this convolution. On a GPU it is always direct, in one stream."""
-    tile = None if direct or on_gpu else best_tile(geometry)
-    method = Im2col(geometry) if tile is None else ToomCook(geometry, tile)
-    return cut_into_blocks(geometry, method, one_stream=on_gpu)
+    """How to run this convolution."""
+    tile = None if direct else best_tile(geometry, on_gpu)
+    if tile is None:
+        return cut_into_blocks(geometry, Im2col(geometry, on_gpu=on_gpu), on_gpu)
+    return cut_into_blocks(geometry, ToomCook(geometry, tile, on_gpu=on_gpu), on_gpu)
 
 
-def best_tile(geometry: Geometry) -> tuple[int, int] | None:
+def best_tile(geometry: Geometry, on_gpu: bool = False) -> tuple[int, int] | None:
     """The cheapest Toom-Cook tile, or None if the direct method is about as cheap."""
     if geometry.groups > 1 or geometry.batch == 0:
         return None
-    tiles = product(possible_tiles(geometry.rows), possible_tiles(geometry.columns))
-    cost, tile = min(((_toom_cost(geometry, t), t) for t in tiles), default=(math.inf, None))
-    return tile if cost * _LEAST_GAIN < _direct_cost(geometry) else None
+    heights, widths = (
+        [n for n in possible_tiles(axis) if not on_gpu or count_points(axis, n) <= MOST_SIDE]
+        for axis in (geometry.rows, geometry.columns)
+    )
+    costs = ((_toom_cost(geometry, tile, on_gpu), tile) for tile in product(heights, widths))
+    cost, tile = min(costs, default=(math.inf, None))
+    return tile if cost * _LEAST_GAIN < _direct_cost(geometry, on_gpu) else None
 
 
-def _direct_cost(geometry: Geometry) -> float:
+def _direct_cost(geometry: Geometry, on_gpu: bool) -> float:
+    costs = _GPU_COSTS if on_gpu else _CPU_COSTS
     rows, columns, batch, K = geometry.output_shape
     patch = math.prod(geometry.weight_shape[:3])
-    return rows * columns * batch * patch * (K + _ELEMENT_COST) + patch * K * _READ_COST
+    return rows * columns * batch * patch * (K + costs.element) + patch * K * costs.read
 
 
-def _toom_cost(geometry: Geometry, tile: tuple[int, int]) -> float:
+def _toom_cost(geometry: Geometry, tile: tuple[int, int], on_gpu: bool) -> float:
+    costs = _GPU_COSTS if on_gpu else _CPU_COSTS
     C, K = geometry.in_channels, geometry.out_channels
     row_points, column_points = map(count_points, (geometry.rows, geometry.columns), tile)
     tiles = geometry.batch * math.prod(_tile_counts(geometry, tile))
-    blocks = math.ceil(tiles / _block_tiles(geometry, ToomCook(geometry, tile), False)[0])
-    per_point = tiles * C * K + (tiles * (C + K) + blocks * C * K) * _ELEMENT_COST
-    phases = blocks * geometry.rows.stride * geometry.columns.stride
-    return row_points * column_points * per_point + phases * _PHASE_COST
+    method = ToomCook(geometry, tile, on_gpu=on_gpu)
+    blocks = math.ceil(tiles / _block_tiles(geometry, method, on_gpu)[0])
+    per_point = tiles * C * K + (tiles * (C + K) + blocks * C * K) * costs.element
+    phases = 1 if on_gpu else geometry.rows.stride * geometry.columns.stride
+    return row_points * column_points * per_point + blocks * phases * costs.phase
 
 
 def _tile_counts(geometry: Geometry, tile: tuple[int, int]) -> tuple[int, int]:
     return math.ceil(geometry.rows.outputs / tile[0]), math.ceil(geometry.columns.outputs / tile[1])
 
 
-def _block_tiles(geometry: Geometry, method: Method, one_stream: bool) -> tuple[int, int]:
+def _block_tiles(geometry: Geometry, method: Method, on_gpu: bool) -> tuple[int, int]:
     """The most tiles in a block, and the most streams."""
+    if on_gpu:
+        return max(1, MOST_SCRATCH_ON_GPU // method.scratch_per_tile), 1
     tiles = max(_FEWEST_TILES, _CACHED_SCRATCH // method.scratch_per_tile)
     examples = max(1, tiles // math.prod(_tile_counts(geometry, method.tile)))
     streams = min(
@@ -75,14 +96,14 @@ def _block_tiles(geometry: Geometry, method: Method, one_stream: bool) -> tuple[
         MOST_SCRATCH // (tiles * method.scratch_per_tile),
         _MOST_WEIGHT_COPIES // math.prod(geometry.weight_shape),
     )
-    if one_stream or streams < _FEWEST_STREAMS:
+    if streams < _FEWEST_STREAMS:
         return max(1, MOST_SCRATCH // method.scratch_per_tile), 1
     return tiles, 1 << (streams.bit_length() - 1)
 
 
-def cut_into_blocks(geometry: Geometry, method: Method, *, one_stream: bool = False) -> Convolver:
+def cut_into_blocks(geometry: Geometry, method: Method, on_gpu: bool = False) -> Convolver:
     """Blocks of whole examples if those fit, or else of whole rows, or else of parts of rows."""
-    tiles, streams = _block_tiles(geometry, method, one_stream)
+    tiles, streams = _block_tiles(geometry, method, on_gpu)
     down, across = _tile_counts(geometry, method.tile)
     rows = [Band.over(geometry.rows, method.tile[0], part) for part in cut(down, tiles // across)]
     columns = [Band.over(geometry.columns, method.tile[1], part) for part in cut(across, tiles)]

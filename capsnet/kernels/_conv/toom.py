@@ -10,6 +10,9 @@ input, whose results add up. In two dimensions each transform runs along both ax
 multiplication at each pair of points is a matrix product over the channels.
 
 Six by six outputs of a 9x9 filter of stride 2 take 19 x 19 such products instead of 54 x 54.
+
+The CPU takes one phase at a time, to stay in its cache. A GPU takes them all as one, to save
+launches.
 """
 
 import math
@@ -19,7 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet.context import Array, is_gpu_array
 from capsnet.kernels._conv.geometry import Axis, Geometry
 from capsnet.kernels._conv.patches import Patching
 from capsnet.kernels._conv.transform import Transform
@@ -60,13 +63,14 @@ class _Phase(NamedTuple):
 class ToomCook:
     """A `Method` for one group, no dilation and strides no longer than the kernel."""
 
-    def __init__(self, geometry: Geometry, tile: tuple[int, int]) -> None:
+    def __init__(self, geometry: Geometry, tile: tuple[int, int], *, on_gpu: bool = False) -> None:
         self.tile = tile
+        self._phases = _one_phase if on_gpu else _phases
         self._axes = rows, columns = geometry.rows, geometry.columns
         spans = rows.span(tile[0]), columns.span(tile[1])
         self._patching = Patching(spans, (tile[0] * rows.stride, tile[1] * columns.stride))
         # The window and the patches with their gradients, the tiles in two orders, and one phase.
-        points = most_points(rows, tile[0]) * most_points(columns, tile[1])
+        points = math.prod(map(count_points if on_gpu else most_points, self._axes, tile))
         per_input, per_output = 4 * math.prod(spans) + points, 2 * math.prod(tile) + points
         self.scratch_per_tile = (
             per_input * geometry.in_channels + per_output * geometry.out_channels
@@ -74,11 +78,13 @@ class ToomCook:
 
     def forward(self, x: Array, w: Array, y: Array) -> None:
         patches = self._patches(x)
-        tiles = empty((*self.tile, patches.shape[2], w.shape[3]), x)
-        for n, phase in enumerate(_phases(self._axes, self.tile, x.dtype)):
+        is_one_tile = y.shape[:2] == self.tile
+        tiles = y if is_one_tile else empty((*self.tile, patches.shape[2], w.shape[3]), x)
+        for n, phase in enumerate(self._phases(self._axes, self.tile, x.dtype)):
             _add_phase(phase, patches, w, tiles, add=n > 0)
-        target = self._tiles(y)
-        assign(target, tiles.reshape(target.shape))
+        if not is_one_tile:
+            target = self._tiles(y)
+            assign(target, tiles.reshape(target.shape))
 
     def backward(
         self, x: Array | None, w: Array, gy: Array, gx: Array | None, gw: Array | None, *, add: bool
@@ -87,28 +93,40 @@ class ToomCook:
         patches = None if gw is None else self._patches(x)
         gpatches = gx
         if gx is not None and not self._is_one_patch(gx):
-            gpatches = empty((*self._patching.size, gtiles.shape[2], gx.shape[3]), gx)
-        for pick, A, G, B in _phases(self._axes, self.tile, gy.dtype):
+            gpatches = self._empty_patches(gx)
+        for pick, A, G, B in self._phases(self._axes, self.tile, gy.dtype):
             gM = A.T.to_stack(gtiles)
             if gpatches is not None:
-                B.T.from_stack(_products(gM, G.to_stack(w[pick]).swapaxes(1, 2)), gpatches[pick])
+                B.T.from_stack(_products(gM, G.to_transposed_stack(w[pick])), gpatches[pick])
             if gw is not None and patches is not None:
-                gU = _products(B.to_stack(patches[pick]).swapaxes(1, 2), gM)
+                gU = _products(B.to_transposed_stack(patches[pick]), gM)
                 G.T.from_stack(gU, gw[pick], add=add)
                 del gU  # the next phase reuses its memory
         if gx is not None and gpatches is not None and gpatches is not gx:
-            shape = self._patching.view(gx).transpose(2, 3, 0, 1, 4, 5).shape
-            self._patching.add_up(gpatches.reshape(shape).transpose(2, 3, 0, 1, 4, 5), gx)
+            self._patching.add_up(self._by_patch(gpatches, gx), gx)
 
     def _is_one_patch(self, x: Array) -> bool:
-        return x.shape[:2] == self._patching.size and x[0, 0].flags.c_contiguous and x.flags.aligned
+        """Whether the transforms can take `x` as it is."""
+        if x.shape[:2] != self._patching.size:
+            return False
+        return is_gpu_array(x) or (x[0, 0].flags.c_contiguous and x.flags.aligned)
 
     def _patches(self, x: Array) -> Array:
-        """(row in the patch, column in the patch, patches x examples, C)."""
         if self._is_one_patch(x):
             return x
-        patches = self._patching.view(x).transpose(2, 3, 0, 1, 4, 5)
-        return contiguous(patches).reshape(*self._patching.size, -1, x.shape[3])
+        patches = self._empty_patches(x)
+        self._patching.copy(x, self._by_patch(patches, x))
+        return patches
+
+    def _empty_patches(self, x: Array) -> Array:
+        """(row in the patch, column in the patch, patches x examples, C)."""
+        count = math.prod(self._patching.counts(x)) * x.shape[2]
+        return empty((*self._patching.size, count, x.shape[3]), x)
+
+    def _by_patch(self, patches: Array, x: Array) -> Array:
+        """The patches of `x`, with their axes as `Patching.view` has them."""
+        split = patches.reshape(*self._patching.size, *self._patching.counts(x), *x.shape[2:])
+        return split.transpose(2, 3, 0, 1, 4, 5)
 
     def _tiles(self, y: Array) -> Array:
         """(row in the tile, column in the tile, tile row, tile column, examples, K)."""
@@ -137,6 +155,26 @@ def _phases(
         along = [_matrices(tile[a], len(range(axes[a].taps)[pick[a]]), dtype) for a in (0, 1)]
         phases.append(_Phase(pick, *map(Transform, *along)))
     return phases
+
+
+@lru_cache(maxsize=256)
+def _one_phase(
+    axes: tuple[Axis, Axis], tile: tuple[int, int], dtype: np.dtype[np.floating]
+) -> list[_Phase]:
+    along = [_joined_matrices(axes[a], tile[a], dtype) for a in (0, 1)]
+    return [_Phase((), *map(Transform, *along))]
+
+
+def _joined_matrices(axis: Axis, tile: int, dtype: np.dtype[np.floating]) -> list[Array]:
+    """A, G and B for all phases. Each has its own points, and zeros for the others' pixels."""
+    points, start = count_points(axis, tile), 0
+    A, G, B = (np.zeros(s, dtype) for s in ((tile, points), (points, axis.taps), (points, points)))
+    for first in range(axis.stride):
+        a, g, b = _matrices(tile, len(range(first, axis.taps, axis.stride)), dtype)
+        own, pick = slice(start, start + len(b)), slice(first, None, axis.stride)
+        A[:, own], G[own, pick], B[own, pick] = a, g, b
+        start = own.stop
+    return [A, G, B]
 
 
 def _matrices(outputs: int, taps: int, dtype: np.dtype[np.floating]) -> list[Array]:
