@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from capsnet._tape import Node
-from capsnet.context import Array, Context, context_of, is_gpu_array, to_host
+from capsnet.context import Array, Context, context_of, is_gpu_array, to_host, using
 
 Axes: TypeAlias = int | Sequence[int] | None
 Shape: TypeAlias = int | Sequence[int]
@@ -92,7 +92,9 @@ class NDArray:
         return np.array(to_host(self.raw), dtype=dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.raw.__dlpack__(**options)
+        # CuPy orders the consumer after the current device's stream.
+        with using(self.context):
+            return self.raw.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.raw.__dlpack_device__()

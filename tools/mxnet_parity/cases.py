@@ -50,7 +50,7 @@ def _expression(expression, specs, mx, differentiate_constants=False):
 
 def prepare(mx, block, x):
     """Give `block` known values, and return its parameters."""
-    block.initialize()
+    block.initialize(ctx=x.context)
     block(x)
     parameters = list(block.collect_params().values())
     for seed, parameter in enumerate(parameters, 20):

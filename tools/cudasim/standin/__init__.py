@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-from tools.cudasim.standin.modules import cupy
+from tools.cudasim.standin.modules import cupy, special
 from tools.cudasim.standin.state import Launch, SyncError, no_sync, recording
 
 __all__ = ["Launch", "SyncError", "cupy", "installed", "no_sync", "recording"]
@@ -22,10 +22,11 @@ __all__ = ["Launch", "SyncError", "cupy", "installed", "no_sync", "recording"]
 
 @contextmanager
 def installed() -> Iterator[ModuleType]:
-    """Put the stand-in in `sys.modules["cupy"]` for the scope."""
-    previous = sys.modules["cupy"]
-    sys.modules["cupy"] = cupy
+    """Put the stand-in in `sys.modules` for the scope."""
+    ours = {module.__name__: module for module in (cupy, special)}
+    previous = {name: sys.modules[name] for name in ours}
+    sys.modules.update(ours)
     try:
         yield cupy
     finally:
-        sys.modules["cupy"] = previous
+        sys.modules.update(previous)

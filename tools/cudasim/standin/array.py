@@ -2,13 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy as real_cupy
 import numpy as np
 
 from tools.cudasim.standin import rules
 from tools.cudasim.standin.state import Device, current_device, synchronise
+
+DLPACK_CUDA = 2
+
+
+class Capsule(NamedTuple):
+    """What `__dlpack__` gives. No other library can open it, since it is not a GPU's memory."""
+
+    memory: np.ndarray
 
 
 class ndarray:
@@ -45,6 +53,13 @@ class ndarray:
     def __deepcopy__(self, memo: object) -> "ndarray":
         with self.device:
             return self.copy()
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_CUDA, self.device.id
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None) -> "Capsule":
+        _require_current(self)
+        return Capsule(self._host.view())
 
     @property
     def data(self) -> SimpleNamespace:

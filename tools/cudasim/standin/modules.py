@@ -7,10 +7,12 @@ from types import ModuleType
 from typing import Any
 
 import cupy as real_cupy
+import cupyx.scipy.special
 import numpy as np
+import scipy.special
 
 from tools.cudasim.standin import raw, rules, state
-from tools.cudasim.standin.array import host_view, imitate, ndarray
+from tools.cudasim.standin.array import DLPACK_CUDA, host_view, imitate, ndarray
 
 _MAP_NORESERVE = 0x4000  # Linux's value; the mmap module names it only from Python 3.13
 _REAL_GENERATOR = real_cupy.random.Generator  # loads lazily, which fails once we are installed
@@ -85,6 +87,12 @@ def _asnumpy(a: Any, stream=None, order="C", out=None, *, blocking=True) -> np.n
     return a.get(stream, order, out) if isinstance(a, ndarray) else np.asarray(a, order=order)
 
 
+def _from_dlpack(array: Any) -> ndarray:
+    if (place := array.__dlpack_device__()) != (DLPACK_CUDA, state.current_device()):
+        raise BufferError(f"DLPack device {place} is not the current GPU")
+    return ndarray(array.__dlpack__(stream=1, max_version=(1, 0)).memory, state.Device())
+
+
 def _get_array_module(*args: Any) -> ModuleType:
     return cupy if any(isinstance(each, ndarray) for each in args) else np
 
@@ -140,6 +148,7 @@ cupy = _Namespace(
     cuda=_cuda,
     empty=imitate("empty", real_cupy.empty, _empty),
     empty_like=imitate("empty_like", real_cupy.empty_like, _poisoned(np.empty_like)),
+    from_dlpack=_from_dlpack,
     get_array_module=_get_array_module,
     is_available=lambda: True,
     lib=_Namespace(
@@ -149,5 +158,9 @@ cupy = _Namespace(
     ),
     linalg=_Namespace(real_cupy.linalg, np.linalg),
     ndarray=ndarray,
-    random=_Namespace(real_cupy.random, None, default_rng=_Generator),
+    random=_Namespace(
+        real_cupy.random, None, Philox4x3210=np.random.Philox, default_rng=_Generator
+    ),
 )
+
+special = _Namespace(cupyx.scipy.special, scipy.special)
