@@ -1,5 +1,6 @@
 """Checkpoint files: HDF5, with a checksum on every dataset. docs/training.md has the layout."""
 
+import io
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -49,9 +50,10 @@ def write(path: Path, checkpoint: Checkpoint, optimizer: Mapping[str, Array] | N
         "preprocessing": checkpoint.preprocessing.to_json(),
         "place": asdict(checkpoint.place),
     }
+    # HDF5 can crash the process when a write fails, so it never meets the disk.
+    image = io.BytesIO()
     # From this version of HDF5's format on, the file's own index has checksums too.
-    options = {"libver": ("v110", "v110"), "locking": False}
-    with whole_file(path) as temporary, h5py.File(temporary, "w", **options) as file:
+    with h5py.File(image, "w", libver=("v110", "v110")) as file:
         file.attrs["format_version"] = FORMAT_VERSION
         for name, note in notes.items():
             text = json.dumps(note, allow_nan=False)
@@ -59,6 +61,8 @@ def write(path: Path, checkpoint: Checkpoint, optimizer: Mapping[str, Array] | N
         _write_arrays(file.create_group("parameters"), checkpoint.parameters)
         if optimizer is not None:
             _write_arrays(file.create_group("optimizer"), optimizer)
+    with whole_file(path) as temporary:
+        temporary.write_bytes(image.getbuffer())
 
 
 def _write_arrays(group: Any, arrays: Mapping[str, Array]) -> None:

@@ -143,10 +143,10 @@ class Loop:
     def _writing(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, RuntimeError) as error:  # h5py raises either on a full disk
+        except OSError as error:
             raise RunError(
-                f"cannot write to {self._run.path} ({error}). The files there are whole. Free "
-                "some space or choose another --out, and train again."
+                f"cannot write to {self._run.path}: {error.strerror}. The files there are whole. "
+                "Free some space or choose another --out, and train again."
             ) from error
 
 

@@ -20,8 +20,7 @@ def make_trainer(model: gluon.Block, settings: Settings, steps_per_epoch: int) -
 def make_schedule(settings: Settings, steps_per_epoch: int) -> lr_scheduler.LRScheduler:
     """The settings count epochs, and a scheduler counts updates."""
     total, period = settings.epochs * steps_per_epoch, settings.decay_epochs * steps_per_epoch
-    # A very short run still reaches the full rate.
-    warmup = min(settings.warmup_steps, total // 2)
+    warmup = settings.warmup_steps
     common: dict[str, Any] = {"base_lr": settings.lr, "warmup_steps": warmup}
     match settings.schedule:
         case "constant":
@@ -32,7 +31,7 @@ def make_schedule(settings: Settings, steps_per_epoch: int) -> lr_scheduler.LRSc
             return lr_scheduler.ExponentialScheduler(period, settings.decay, **common)
         case "cosine":
             # Zero comes just after the last update, which would otherwise be wasted.
-            return lr_scheduler.CosineScheduler(total + 1, **common)
+            return lr_scheduler.CosineScheduler(max(total, warmup) + 1, **common)
         case "piecewise":
             updates = [epoch * steps_per_epoch for epoch in settings.milestones]
             return lr_scheduler.PiecewiseScheduler(updates, settings.rates, **common)

@@ -1,4 +1,3 @@
-import errno
 import json
 from types import SimpleNamespace
 
@@ -8,7 +7,7 @@ import pytest
 
 import capsnet
 from capsnet import InputError, RunError, autograd, gluon, nd
-from capsnet.training import checkpoint, loop, measures
+from capsnet.training import loop, measures
 from tests.training.helpers import TINY, same_arrays, save_toy, toy_images, tree, weights_of
 
 
@@ -259,18 +258,19 @@ def test_a_bad_weight_that_no_figure_shows_stays_out_of_the_checkpoints():
     assert np.isfinite(weights_of(capsnet.load("run/last.h5", Spare))["spare"]).all()
 
 
-def test_a_full_disk_stops_the_run_and_keeps_its_files(tmp_path, monkeypatch):
-    before = {}
-
-    def no_space(group, arrays):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_a_write_that_fails_halfway_stops_the_run_and_keeps_its_files(tmp_path):
+    resource = pytest.importorskip("resource")
+    limits, before = resource.getrlimit(resource.RLIMIT_FSIZE), {}
 
     def fill_disk(run, figures):
         before.update(tree(tmp_path))
-        monkeypatch.setattr(checkpoint, "_write_arrays", no_space)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
 
-    with pytest.raises(RunError, match="No space left"):
-        train(Slope, callbacks=[fill_disk])
+    try:
+        with pytest.raises(RunError, match=r"cannot write to .* File too large"):
+            train(Noisy, callbacks=[fill_disk])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert tree(tmp_path) == before
 
 

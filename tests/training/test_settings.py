@@ -152,7 +152,7 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, name, content, message):
     [
         ({"schedule": "constant"}, [1] * 6),
         ({"schedule": "constant", "warmup_steps": 2}, [0.5, 1, 1, 1, 1, 1]),
-        ({"schedule": "constant", "warmup_steps": 999}, [1 / 3, 2 / 3, 1, 1, 1, 1]),
+        ({"schedule": "cosine", "warmup_steps": 10}, np.arange(1, 7) / 10),
         ({"schedule": "step", "decay": 0.5}, [1, 1, 0.5, 0.5, 0.25, 0.25]),
         ({"schedule": "step", "decay": 0.5, "decay_epochs": 2}, [1, 1, 1, 1, 0.5, 0.5]),
         ({"schedule": "exponential", "decay": 0.25}, 0.5 ** np.arange(6)),
