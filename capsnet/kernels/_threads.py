@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from capsnet.kernels._backend import num_threads
@@ -19,7 +19,8 @@ from capsnet.kernels._backend import num_threads
 Item = TypeVar("Item")
 
 _in_task = ContextVar("in_task", default=False)
-_turn = threading.RLock()
+_has_turn = ContextVar("has_turn", default=False)  # tasks inherit it from their caller
+_turn = threading.Lock()
 _limits: list[Any] = []  # those in force
 
 
@@ -41,27 +42,31 @@ def in_task() -> bool:
     return _in_task.get()
 
 
-def each(task: Callable[[Item], object], items: Sequence[Item]) -> None:
-    """Call `task` on every item, in no fixed order. A lone task may use the pool itself."""
+def each(task: Callable[[Item], object], items: Sequence[Item], *, large: bool = False) -> None:
+    """Call `task` on every item, in no fixed order.
+
+    A lone task may share out work of its own, and so may `large` ones, for machines that have more
+    threads than there are items.
+    """
     if len(items) > 1 and not _in_task.get():
         with one_blas_thread():
-            _share_out(task, items)
+            _share_out([partial(task, item) for item in reversed(items)], large)
     else:
         for item in items:
             task(item)
 
 
-def _share_out(task: Callable[[Item], object], items: Sequence[Item]) -> None:
-    todo = list(reversed(items))
+def _share_out(todo: list[Callable[[], object]], large: bool) -> None:
+    """The caller works too, and waits only for helpers that have started, so nesting is safe."""
 
     def work() -> None:
-        _in_task.set(True)
+        _in_task.set(not large)
         while True:
             try:
-                item = todo.pop()
+                task = todo.pop()
             except IndexError:
                 return
-            task(item)
+            task()
 
     def help_out() -> None:
         with _blas().limit(limits=1):  # MKL and OpenMP keep a limit for each thread
@@ -70,7 +75,7 @@ def _share_out(task: Callable[[Item], object], items: Sequence[Item]) -> None:
     helpers: list[Future[None]] = []
     try:
         with suppress(RuntimeError):  # no new work is taken once the interpreter shuts down
-            for _ in range(min(num_threads(), len(items)) - 1):
+            for _ in range(min(num_threads(), len(todo)) - 1):
                 helpers.append(_pool().submit(copy_context().run, help_out))
         copy_context().run(work)
     finally:
@@ -89,14 +94,16 @@ def one_blas_thread() -> Iterator[None]:
     OpenBLAS has one limit for the whole process, and only the thread that set it can lift it.
     So callers on different threads take turns, which also keeps them from fighting over the cores.
     """
-    if _in_task.get():
+    if _has_turn.get():
         yield
         return
     with _turn, _blas().limit(limits=1) as limit:
         _limits.append(limit)
+        token = _has_turn.set(True)
         try:
             yield
         finally:
+            _has_turn.reset(token)
             _limits.pop()
 
 
@@ -115,7 +122,7 @@ def _blas() -> Any:
 def _after_fork() -> None:
     """The child has neither the pool's threads, nor the one that would have lifted the limit."""
     global _turn
-    _turn = threading.RLock()
+    _turn = threading.Lock()
     _pool.cache_clear()
     while _limits:
         with _limits.pop():  # leaving the scope restores what the limit found

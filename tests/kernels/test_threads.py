@@ -42,9 +42,10 @@ def test_cut_covers_the_range_evenly(length, most, multiple, sizes):
     assert [n for part in parts for n in part] == list(range(length))
 
 
-def test_every_item_runs_once_even_when_tasks_nest():
+@pytest.mark.parametrize("large", [False, True])
+def test_every_item_runs_once_even_when_tasks_nest(large):
     seen = []
-    each(lambda a: each(lambda b: seen.append((a, b)), range(5)), range(20))
+    each(lambda a: each(lambda b: seen.append((a, b)), range(5)), range(20), large=large)
     assert sorted(seen) == [(a, b) for a in range(20) for b in range(5)]
 
 

@@ -15,7 +15,7 @@ from capsnet.kernels._conv.im2col import Im2col
 from capsnet.kernels._conv.toom import ToomCook, count_points, possible_tiles
 from capsnet.kernels._threads import cut
 
-MOST_SCRATCH = 64 << 20
+MOST_SCRATCH = 96 << 20
 """Elements of scratch, over all streams. The weight's transforms and gradients come on top."""
 MOST_SCRATCH_ON_GPU = 128 << 20
 

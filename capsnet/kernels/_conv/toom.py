@@ -11,8 +11,7 @@ multiplication at each pair of points is a matrix product over the channels.
 
 Six by six outputs of a 9x9 filter of stride 2 take 19 x 19 such products instead of 54 x 54.
 
-The CPU takes one phase at a time, to stay in its cache. A GPU takes them all as one, to save
-launches.
+On the CPU each phase is a task. A GPU takes them all as one, to save launches.
 """
 
 import math
@@ -26,8 +25,9 @@ from capsnet.context import Array, is_gpu_array
 from capsnet.kernels._conv.geometry import Axis, Geometry
 from capsnet.kernels._conv.patches import Patching
 from capsnet.kernels._conv.transform import Transform
-from capsnet.kernels._memory import assign, contiguous, empty
+from capsnet.kernels._memory import assign, contiguous, empty, in_pieces
 from capsnet.kernels._products import multiply
+from capsnet.kernels._threads import each
 
 MOST_POINTS = 10
 """Rounding error grows about 2.5 times with each further point. This many keep it under 1e-4."""
@@ -38,17 +38,12 @@ def count_points(axis: Axis, tile: int) -> int:
     return axis.taps + axis.stride * (tile - 1)
 
 
-def most_points(axis: Axis, tile: int) -> int:
-    """Those of the first phase, which has the most."""
-    return tile + math.ceil(axis.taps / axis.stride) - 1
-
-
 def possible_tiles(axis: Axis) -> list[int]:
     """The tile sizes that are accurate enough along `axis`."""
     if axis.dilation > 1 or axis.stride > axis.taps:
         return []
-    sizes = range(1, min(axis.outputs, MOST_POINTS) + 1)
-    return [tile for tile in sizes if most_points(axis, tile) <= MOST_POINTS]
+    longest_phase = math.ceil(axis.taps / axis.stride)
+    return list(range(1, min(axis.outputs, MOST_POINTS + 1 - longest_phase) + 1))
 
 
 class _Phase(NamedTuple):
@@ -69,19 +64,28 @@ class ToomCook:
         self._axes = rows, columns = geometry.rows, geometry.columns
         spans = rows.span(tile[0]), columns.span(tile[1])
         self._patching = Patching(spans, (tile[0] * rows.stride, tile[1] * columns.stride))
-        # The window and the patches with their gradients, the tiles in two orders, and one phase.
-        points = math.prod(map(count_points if on_gpu else most_points, self._axes, tile))
-        per_input, per_output = 4 * math.prod(spans) + points, 2 * math.prod(tile) + points
+        # Of inputs: the window and the patches, their gradients, and their transform.
+        # Of outputs: the block, each phase's tiles, and their transform.
+        points = math.prod(map(count_points, self._axes, tile))
+        per_input = 5 * points
+        per_output = (1 + rows.stride * columns.stride) * math.prod(tile) + points
         self.scratch_per_tile = (
             per_input * geometry.in_channels + per_output * geometry.out_channels
         )
 
     def forward(self, x: Array, w: Array, y: Array) -> None:
-        patches = self._patches(x)
+        patches, phases = self._patches(x), self._phases(self._axes, self.tile, x.dtype)
+        shape = (*self.tile, patches.shape[2], w.shape[3])
         is_one_tile = y.shape[:2] == self.tile
-        tiles = y if is_one_tile else empty((*self.tile, patches.shape[2], w.shape[3]), x)
-        for n, phase in enumerate(self._phases(self._axes, self.tile, x.dtype)):
-            _add_phase(phase, patches, w, tiles, add=n > 0)
+        tiles = y if is_one_tile else empty(shape, x)
+        parts = [tiles, *(empty(shape, x) for _ in phases[1:])]
+
+        def run(n: int) -> None:
+            pick, A, G, B = phases[n]
+            A.from_stack(_products(B.to_stack(patches[pick]), G.to_stack(w[pick])), parts[n])
+
+        each(run, range(len(phases)), large=True)
+        in_pieces(_add_to_first, *parts)
         if not is_one_tile:
             target = self._tiles(y)
             assign(target, tiles.reshape(target.shape))
@@ -94,14 +98,17 @@ class ToomCook:
         gpatches = gx
         if gx is not None and not self._is_one_patch(gx):
             gpatches = self._empty_patches(gx)
-        for pick, A, G, B in self._phases(self._axes, self.tile, gy.dtype):
+
+        def run(phase: _Phase) -> None:
+            pick, A, G, B = phase
             gM = A.T.to_stack(gtiles)
             if gpatches is not None:
                 B.T.from_stack(_products(gM, G.to_transposed_stack(w[pick])), gpatches[pick])
             if gw is not None and patches is not None:
                 gU = _products(B.to_transposed_stack(patches[pick]), gM)
                 G.T.from_stack(gU, gw[pick], add=add)
-                del gU  # the next phase reuses its memory
+
+        each(run, self._phases(self._axes, self.tile, gy.dtype), large=True)
         if gx is not None and gpatches is not None and gpatches is not gx:
             self._patching.add_up(self._by_patch(gpatches, gx), gx)
 
@@ -135,9 +142,9 @@ class ToomCook:
         return split.transpose(1, 3, 0, 2, 4, 5)
 
 
-def _add_phase(phase: _Phase, patches: Array, w: Array, tiles: Array, *, add: bool) -> None:
-    pick, A, G, B = phase
-    A.from_stack(_products(B.to_stack(patches[pick]), G.to_stack(w[pick])), tiles, add=add)
+def _add_to_first(total: Array, *others: Array) -> None:
+    for other in others:
+        total += other
 
 
 def _products(a: Array, b: Array) -> Array:
