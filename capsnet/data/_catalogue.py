@@ -25,7 +25,6 @@ class NamedSet:
     """`idx_sha256` holds the hashes of the unpacked IDX files, which survive recompression."""
 
     class_names: tuple[str, ...]
-    can_flip: bool
     rows: tuple[int, int]
     folder_names: tuple[str, ...]
     mirrors: tuple[str, ...]
@@ -37,7 +36,6 @@ class NamedSet:
 NAMED_SETS = {
     "mnist": NamedSet(
         class_names=tuple("0123456789"),
-        can_flip=False,
         rows=(60_000, 10_000),
         folder_names=("mnist", "MNIST", "MNIST/raw"),
         mirrors=(
@@ -83,7 +81,6 @@ NAMED_SETS = {
     ),
     "fashion-mnist": NamedSet(
         class_names=FASHION_CLASSES,
-        can_flip=True,
         rows=(60_000, 10_000),
         folder_names=("fashion-mnist", "fashion_mnist", "FashionMNIST/raw"),
         mirrors=("http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",),
@@ -127,7 +124,6 @@ NAMED_SETS = {
     ),
     "cifar10": NamedSet(
         class_names=CIFAR10_CLASSES,
-        can_flip=True,
         rows=(50_000, 10_000),
         folder_names=(
             "cifar10",

@@ -26,7 +26,7 @@ def open_named(name: str) -> Source:
         source = _find(name, named)
     if source is None:
         raise InputError(f"{_cache() / name} holds other data than {name}. Move that folder away.")
-    return replace(source, name=name, can_flip=named.can_flip)
+    return replace(source, name=name)
 
 
 def _cache() -> Path:

@@ -39,7 +39,7 @@ def open_source(data: str | os.PathLike[str] | tuple[Any, Any] | None = None) ->
             f"data must be a name, a path or a pair of arrays (x, y), got {type(data).__name__}."
         )
     if data == _BUNDLED:
-        return replace(open_npz(_BUNDLED_FILE, FASHION_CLASSES), name=_BUNDLED, can_flip=True)
+        return replace(open_npz(_BUNDLED_FILE, FASHION_CLASSES), name=_BUNDLED)
     if isinstance(data, str) and data in NAMED_SETS:
         return open_named(data)
     path = Path(os.path.expanduser(data))  # noqa: PTH111 (Path.expanduser raises on "~typo")

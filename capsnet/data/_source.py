@@ -19,8 +19,7 @@ class Source:
     """A data set. At least one part is there, and all have one image shape.
 
     `open_source(name)` opens it again, unless it was given as arrays. `class_names` are the
-    user's own labels as text, and each part's `y` indexes them. `can_flip` says that mirroring
-    left and right is known to keep an image's class.
+    user's own labels as text, and each part's `y` indexes them.
     """
 
     name: str
@@ -28,7 +27,6 @@ class Source:
     valid: Part | None = None
     test: Part | None = None
     class_names: tuple[str, ...] = ()
-    can_flip: bool = False
 
     def relabel(self, part: Part, class_names: Sequence[str]) -> Part:
         """One of this source's parts, with `y` as indices into a run's `class_names`.

@@ -185,8 +185,8 @@ def test_mnist_is_never_taken_for_fashion_mnist(tmp_path, monkeypatch):
     write(tmp_path / "debian", recompressed)
     fashion, mnist = open_source("fashion-mnist"), open_source("mnist")
     assert is_set(fashion, "fashion-mnist")
-    assert (fashion.class_names[fashion.train.y[0]], fashion.can_flip) == ("Ankle boot", True)
-    assert (mnist.class_names[mnist.train.y[0]], mnist.can_flip) == ("9", False)
+    assert fashion.class_names[fashion.train.y[0]] == "Ankle boot"
+    assert mnist.class_names[mnist.train.y[0]] == "9"
 
 
 def test_a_changed_file_does_not_pass_as_official(tmp_path, monkeypatch):

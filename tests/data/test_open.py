@@ -40,7 +40,7 @@ def with_pixel(value):
 
 def test_the_default_is_the_bundled_slice():
     source = open_source()
-    assert (source.name, source.can_flip, source.valid) == ("fashion-small", True, None)
+    assert (source.name, source.valid) == ("fashion-small", None)
     assert (source.train.x.shape, source.train.x.dtype) == ((2000, 1, 28, 28), np.uint8)
     assert np.bincount(source.train.y).tolist() == [200] * 10
     assert np.bincount(source.test.y).tolist() == [50] * 10
@@ -54,7 +54,7 @@ def test_npz_and_idx_give_the_same_source(tmp_path):
         np.testing.assert_array_equal(source.train.y, Y.astype(np.int64), strict=True)
         np.testing.assert_array_equal(source.test.x, X[:2, None])
         assert source.test.y.tolist() == [2, 2]
-        assert (source.class_names, source.can_flip) == (("0", "1", "2"), False)
+        assert source.class_names == ("0", "1", "2")
 
 
 def test_the_name_opens_the_source_from_anywhere(tmp_path, monkeypatch):
@@ -81,7 +81,7 @@ def test_cifar_opens_as_a_folder_its_parent_or_an_archive(tmp_path):
     for path in (folder, tmp_path, tmp_path / "archive"):
         source = open_source(path)
         assert (source.train.x.shape, source.test) == ((6, 3, 32, 32), None)
-        assert (source.class_names, source.can_flip) == (("ant", "bee", "cat", "dog"), False)
+        assert source.class_names == ("ant", "bee", "cat", "dog")
 
 
 @pytest.mark.parametrize(
