@@ -105,6 +105,38 @@ def test_a_hidden_sync_is_refused_in_the_scope_alone(standin, wait):
     wait(standin.cupy, x)
 
 
+def start_copy(cupy):
+    buffer = np.ndarray(HOST.shape, HOST.dtype, cupy.cuda.alloc_pinned_memory(HOST.nbytes))
+    buffer[...] = HOST
+    x = cupy.empty(HOST.shape, HOST.dtype)
+    x.set(buffer)
+    return x, buffer
+
+
+def test_a_pinned_buffer_is_free_again_after_an_event_behind_its_copy(cupy, no_sync):
+    with no_sync():
+        x, buffer = start_copy(cupy)
+        event = cupy.cuda.Event()
+        event.record()
+    event.synchronize()
+    buffer[...] = 0
+    np.testing.assert_array_equal(x.get(), HOST)
+
+
+@pytest.mark.parametrize("place", ["before the copy", "on another stream", "nowhere"])
+def test_reusing_a_buffer_in_flight_is_caught(standin, place):
+    event = standin.cupy.cuda.Event()
+    if place == "before the copy":
+        event.record()
+    x, buffer = start_copy(standin.cupy)
+    if place == "on another stream":
+        event.record(standin.cupy.cuda.Stream())
+    event.synchronize()
+    buffer[0, 0] = 9
+    with pytest.raises(standin.InFlightError, match="overwritten"):
+        x.get()
+
+
 def test_an_upload_is_a_copy_and_in_place_calls_keep_the_array(cupy):
     host = HOST.copy()
     x = same = cupy.asarray(host)
@@ -142,8 +174,10 @@ def test_work_on_another_device_needs_that_device_current(standin):
     assert context.context_of(context.to_context(x, context.gpu(0))) == context.gpu(0)
 
 
-def test_the_real_cupy_comes_back(standin, monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", real := object())
-    with standin.installed() as cupy:
-        assert context.module_for(context.gpu()) is cupy
-    assert sys.modules["cupy"] is real
+def test_the_real_cupy_comes_back(standin):
+    # The monkeypatch fixture would undo this last of all, and so leave the stand-in installed.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "cupy", real := object())
+        with standin.installed() as cupy:
+            assert context.module_for(context.gpu()) is cupy
+        assert sys.modules["cupy"] is real

@@ -15,9 +15,20 @@ from contextlib import contextmanager
 from types import ModuleType
 
 from tools.cudasim.standin.modules import cupy, special
-from tools.cudasim.standin.state import Launch, SyncError, no_sync, recording
+from tools.cudasim.standin.state import Launch, SyncError, largest_allocation, no_sync, recording
+from tools.cudasim.standin.transfers import InFlightError, in_flight
 
-__all__ = ["Launch", "SyncError", "cupy", "installed", "no_sync", "recording"]
+__all__ = [
+    "InFlightError",
+    "Launch",
+    "SyncError",
+    "cupy",
+    "in_flight",
+    "installed",
+    "largest_allocation",
+    "no_sync",
+    "recording",
+]
 
 
 @contextmanager
@@ -30,3 +41,4 @@ def installed() -> Iterator[ModuleType]:
         yield cupy
     finally:
         sys.modules.update(previous)
+        in_flight.clear()

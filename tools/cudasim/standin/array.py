@@ -7,8 +7,15 @@ from typing import Any, NamedTuple
 import cupy as real_cupy
 import numpy as np
 
-from tools.cudasim.standin import rules
-from tools.cudasim.standin.state import Device, current_device, synchronise
+from tools.cudasim.standin import rules, transfers
+from tools.cudasim.standin.state import (
+    Device,
+    allocate,
+    current_device,
+    queue_of,
+    synchronise,
+    wait_for,
+)
 
 DLPACK_CUDA = 2
 
@@ -29,6 +36,8 @@ class ndarray:
     def __init__(self, host: np.ndarray, device: Device) -> None:
         if host.dtype.char not in "?bhilqBHILQefdFD" or not host.dtype.isnative:
             raise ValueError(f"Unsupported dtype {host.dtype}")
+        if host.flags.owndata:
+            allocate(host.nbytes)
         self._host = host
         self.device = device
 
@@ -71,16 +80,22 @@ class ndarray:
         return SimpleNamespace(**{name: getattr(self._host.flags, name) for name in names})
 
     def get(self, stream=None, order="C", out=None, blocking=True) -> np.ndarray:
-        synchronise("a download")
+        wait_for("a download", queue_of(stream, self.device.id))
         if out is None:
             return self._host.copy(order)
         np.copyto(out, self._host, casting="no")
         return out
 
     def set(self, arr: np.ndarray, stream=None) -> None:
-        synchronise("an upload")
         if not isinstance(arr, np.ndarray) or (arr.shape, arr.dtype) != (self.shape, self.dtype):
             raise TypeError("set takes a NumPy array of the same shape and dtype")
+        if not self._host.flags.forc:
+            raise RuntimeError("Cannot set to non-contiguous array")
+        if self._host.flags.c_contiguous and transfers.pinned_memory_of(arr) is not None:
+            _require_current(self)
+            transfers.start(arr, queue_of(stream))
+        else:
+            synchronise("an upload from pageable memory")
         self._host[...] = arr
 
     def __getitem__(self, key: Any) -> "ndarray":

@@ -11,7 +11,7 @@ import cupyx.scipy.special
 import numpy as np
 import scipy.special
 
-from tools.cudasim.standin import raw, rules, state
+from tools.cudasim.standin import raw, rules, state, transfers
 from tools.cudasim.standin.array import DLPACK_CUDA, host_view, imitate, ndarray
 
 _MAP_NORESERVE = 0x4000  # Linux's value; the mmap module names it only from Python 3.13
@@ -116,7 +116,7 @@ _runtime = _Namespace(
     real_cupy.cuda.runtime,
     None,
     CUDARuntimeError=real_cupy.cuda.runtime.CUDARuntimeError,
-    deviceSynchronize=lambda: state.synchronise("deviceSynchronize"),
+    deviceSynchronize=lambda: state.Device().synchronize(),
     getDevice=state.current_device,
     getDeviceCount=lambda: state.DEVICE_COUNT,
     getDeviceProperties=lambda device: {"name": b"Simulated GPU"},
@@ -126,8 +126,11 @@ _cuda = _Namespace(
     real_cupy.cuda,
     None,
     Device=state.Device,
+    Event=state.Event,
     Stream=state.Stream,
+    alloc_pinned_memory=transfers.PinnedMemory,
     get_current_stream=state.get_current_stream,
+    get_elapsed_time=state.get_elapsed_time,
     is_available=lambda: True,
     memory=_Namespace(
         real_cupy.cuda.memory, None, OutOfMemoryError=real_cupy.cuda.memory.OutOfMemoryError

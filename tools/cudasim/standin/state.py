@@ -1,10 +1,17 @@
 """What each host thread has current: its device and stream, and the scopes that tests open."""
 
+import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, NamedTuple
+
+from cupy.cuda.memory import OutOfMemoryError
+
+from tools.cudasim.standin import transfers
 
 DEVICE_COUNT = 2
 MEMORY_BYTES = 8 * 2**30
@@ -30,7 +37,10 @@ class Recording(NamedTuple):
     last_blocks: int | None
 
 
+# Counts each queue's launches, and the times that the host has waited for all of it.
+_progress: Counter[tuple[int, "Stream"]] = Counter()
 _syncs_allowed = ContextVar("syncs_allowed", default=True)
+_largest_allocation = ContextVar("largest_allocation", default=inf)
 _devices = ContextVar("devices", default=(0,))
 _streams: ContextVar[tuple["Stream", ...]] = ContextVar("streams", default=())
 _recordings: ContextVar[tuple[Recording, ...]] = ContextVar("recordings", default=())
@@ -58,6 +68,29 @@ def synchronise(cause: str) -> None:
 
 
 @contextmanager
+def largest_allocation(size: int) -> Iterator[None]:
+    """A scope in which the devices are too full for a new array of more bytes than this."""
+    with _holding(_largest_allocation, size):
+        yield
+
+
+def allocate(size: int) -> None:
+    if size > _largest_allocation.get():
+        raise OutOfMemoryError(size, MEMORY_BYTES, 0)
+
+
+def queue_of(stream: "Stream | None" = None, device: int | None = None) -> tuple[int, "Stream"]:
+    """Where work waits its turn. Each device has a null stream of its own."""
+    return current_device() if device is None else device, stream or get_current_stream()
+
+
+def wait_for(cause: str, queue: tuple[int, "Stream"]) -> None:
+    synchronise(cause)
+    _progress[queue] += 1
+    transfers.finish(lambda copy: copy.queue == queue)
+
+
+@contextmanager
 def recording(*, last_blocks: int | None = None) -> Iterator[list[Launch]]:
     """Collect the launches in the scope.
 
@@ -71,6 +104,7 @@ def recording(*, last_blocks: int | None = None) -> Iterator[list[Launch]]:
 
 
 def record(launch: Launch) -> None:
+    _progress[queue_of()] += 1
     for each in _recordings.get():
         each.launches.append(launch)
 
@@ -103,6 +137,7 @@ class Device:
 
     def synchronize(self) -> None:
         synchronise("Device.synchronize")
+        transfers.finish(lambda copy: copy.queue[0] == self.id)
 
 
 class Stream:
@@ -121,7 +156,7 @@ class Stream:
         _streams.set(_streams.get()[:-1])
 
     def synchronize(self) -> None:
-        synchronise("Stream.synchronize")
+        wait_for("Stream.synchronize", queue_of(self))
 
 
 Stream.null = Stream(null=True)
@@ -129,3 +164,32 @@ Stream.null = Stream(null=True)
 
 def get_current_stream() -> Stream:
     return (Stream.null, *_streams.get())[-1]
+
+
+class Event:
+    """`cupy.cuda.Event`: a place in a queue."""
+
+    def __init__(self, block: bool = False, disable_timing: bool = False) -> None:
+        self._device = current_device()
+        self._queue, self._progress, self._copies = None, 0, []
+        self._timed, self._seconds = not disable_timing, None
+
+    def record(self, stream: Stream | None = None) -> None:
+        if self._device != current_device():
+            raise RuntimeError("cudaErrorInvalidResourceHandle: the event is another device's")
+        self._queue, self._seconds = queue_of(stream), time.perf_counter()
+        self._progress = _progress[self._queue]
+        self._copies = [copy for copy in transfers.in_flight if copy.queue == self._queue]
+
+    def synchronize(self) -> None:
+        """`no_sync` allows it if a later launch keeps the device busy, or if it is long past."""
+        if _progress[self._queue] == self._progress:
+            synchronise("an event with no launch behind it")
+        transfers.finish(lambda copy: any(copy is earlier for earlier in self._copies))
+
+
+def get_elapsed_time(start_event: Event, end_event: Event) -> float:
+    """Milliseconds on the host's clock, which say nothing about a GPU."""
+    if not all(event._timed and event._queue for event in (start_event, end_event)):
+        raise RuntimeError("cudaErrorInvalidResourceHandle: an event is untimed or not recorded")
+    return (end_event._seconds - start_event._seconds) * 1e3
