@@ -60,12 +60,13 @@ def why_not_native() -> str | None:
     """Why the C++ kernels are not in use, or None if they are."""
     if native():
         return None
-    if _forced_to_arrays():
+    if forced_to_arrays():
         return "CAPSNET_KERNELS=numpy is set"
     return "the C++ kernels were not built; install g++ or clang++, then install capsnet again"
 
 
-def _forced_to_arrays() -> bool:
+def forced_to_arrays() -> bool:
+    """Whether the environment asks for the array bodies, on every device."""
     return choice("CAPSNET_KERNELS", "native", "numpy") == "numpy"
 
 
@@ -73,7 +74,7 @@ def pick_body(kernel: str, array: Array, *, tuned: bool = True) -> Body:
     """The body for arrays like `array`. `tuned` says that the shapes suit the tuned bodies."""
     body: Body = "array"
     if tuned and is_gpu_array(array):
-        body = "array" if _forced_to_arrays() else "cuda"
+        body = "array" if forced_to_arrays() else "cuda"
     elif tuned and native():
         body = "native"
     for calls in _watchers.get():

@@ -81,8 +81,11 @@ def _multiply_on_gpu(a: Array, b: Array, out: Array, add: bool) -> None:
 
 def uses_tf32(array: Array) -> bool:
     """Whether CuPy rounds such an array to TF32 in a product of two matrices."""
-    if not is_gpu_array(array) or array.dtype != np.float32:
-        return False
+    return is_gpu_array(array) and array.dtype == np.float32 and tf32_is_on()
+
+
+def tf32_is_on() -> bool:
+    """Whether the environment asks CuPy for TF32."""
     value = os.environ.get("CUPY_TF32", "0")
     try:
         return int(value) > 0

@@ -4,12 +4,14 @@ import math
 import os
 import re
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from capsnet.context import Context, cpu, gpu, module_for, probe_gpus, try_gpu
-from capsnet.errors import InputError
-from capsnet.kernels._backend import cpu_kernels, num_threads, why_not_native
+from capsnet.context import Context, cpu, gpu, module_for, num_gpus, probe_gpus
+from capsnet.errors import InputError, RunError
+from capsnet.kernels._backend import cpu_kernels, forced_to_arrays, num_threads, why_not_native
+from capsnet.kernels._products import tf32_is_on
 from capsnet.model import Model
 
 # Training holds each weight, its gradient and Adam's two moments, and needs as much as two more
@@ -17,26 +19,29 @@ from capsnet.model import Model
 _COPIES_IN_TRAINING = 6
 _COPIES_IN_PREDICTION = 3
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# How CUDA's runtime, its driver and cuBLAS say it, where CuPy's own pool is not involved.
+_CUDA_OUT_OF_MEMORY = re.compile("cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|ALLOC_FAILED")
 
 
 def choose_device(name: str) -> Context:
     """The device called `auto`, `cpu`, `gpu` or `gpu:N`, which is checked to be usable."""
-    if name == "auto":
-        return try_gpu()
-    if name == "cpu":
+    if name == "cpu" or (name == "auto" and not num_gpus()):
         return cpu()
-    match = re.fullmatch(r"gpu(?::(\d+))?", name)
+    match = re.fullmatch(r"auto|gpu(?::(\d+))?", name)
     if not match:
         raise InputError(f"the device must be auto, cpu, gpu or gpu:N, got {name!r}")
     ctx = gpu(int(match[1] or 0))
     module_for(ctx)
+    tf32_is_on()  # refuses a value on which CuPy's first product would fail
     return ctx
 
 
 def describe_device(ctx: Context) -> str:
     """The device and the kernels that run on it."""
     if ctx.device_type == "gpu":
-        return f"GPU {ctx.device_id}, CUDA kernels"
+        precision = "TF32 products (CUPY_TF32)" if tf32_is_on() else "full float32"
+        kernels = "CuPy array code" if forced_to_arrays() else "CUDA kernels"
+        return f"GPU {ctx.device_id}, {kernels}, {precision}"
     return f"CPU, {cpu_kernels()} kernels, threads: {num_threads()}"
 
 
@@ -59,7 +64,8 @@ def count_weights(model: Model) -> int:
 
 def check_memory(model: Model, batch_size: int, ctx: Context, *, training: bool) -> None:
     """Refuses a model or a batch that cannot fit. Call it before the weights are allocated."""
-    limit = memory_size(ctx)
+    with explaining_memory(ctx, "There is no room to start."):
+        limit = memory_size(ctx)
     if limit is None:
         return
     weights = count_weights(model)
@@ -76,6 +82,23 @@ def check_memory(model: Model, batch_size: int, ctx: Context, *, training: bool)
             f"a batch of {batch_size} needs about {_gigabytes(fixed + batch_size * each)} of "
             f"memory, but {have}. Lower batch_size to {(limit - fixed) // each} or less."
         )
+
+
+@contextmanager
+def explaining_memory(ctx: Context, remedy: str) -> Iterator[None]:
+    """A scope in which running out of memory, on the host or on `ctx`, is a RunError."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        from_cupy = type(error).__module__.startswith("cupy")
+        if from_cupy and (isinstance(error, MemoryError) or _CUDA_OUT_OF_MEMORY.search(str(error))):
+            raise RunError(
+                f"GPU {ctx.device_id} ran out of memory. {remedy} If other programs fill the GPU "
+                "(see nvidia-smi), choose another --device."
+            ) from error
+        if isinstance(error, MemoryError):
+            raise RunError(f"the computer ran out of memory. {remedy}") from error
+        raise
 
 
 def memory_size(ctx: Context) -> int | None:

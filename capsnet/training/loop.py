@@ -34,7 +34,7 @@ class Loop:
         self._runner = run._runner
         self._settings = self._runner.settings
         self._steps = math.ceil(len(splits.train) / self._settings.batch_size)
-        self._trainer = make_trainer(run.model, self._settings, self._steps)
+        self._trainer = make_trainer(run.model, self._settings, self._steps, self._runner.ctx)
         self._best_epoch = 0
 
     def train(self) -> None:
@@ -94,9 +94,17 @@ class Loop:
         return {name: term.detach() for name, term in terms.items()}
 
     def _read(self, means: Means) -> dict[str, float]:
+        """The epoch's figures so far. Every save follows a read, so none follows a bad step."""
         with using(self._runner.ctx):
-            figures = means.read()
-        require_finite(figures, f"training diverged in epoch {self._run.epoch + 1}", self._remedy())
+            figures, held_back = means.read_with(self._trainer.skipped_steps)
+        where = f"training diverged in epoch {self._run.epoch + 1}"
+        require_finite(figures, where, self._remedy())
+        if held_back:
+            raise RunError(
+                f"{where}: a gradient is not finite, though the loss is. The checkpoints in "
+                f"{self._run.path} are from before that. Train again with a lower --lr, or look "
+                "in the model for a slope without bound, such as a square root's at 0."
+            )
         return figures
 
     def _beats_best(self, figures: Mapping[str, float]) -> bool:

@@ -23,11 +23,21 @@ class Means:
 
     def read(self) -> dict[str, float]:
         """One transfer from the device, whatever the number of terms."""
-        sums = list(self._sums.values())
-        totals = to_host(array_module(sums[0]).stack(sums)).tolist()
+        return self._over_rows(_download(list(self._sums.values())))
+
+    def read_with(self, count: NDArray) -> tuple[dict[str, float], int]:
+        """The means, and a count on their device that comes in the same transfer."""
+        *totals, counted = _download([*self._sums.values(), count.raw.sum(dtype=np.float64)])
+        return self._over_rows(totals), int(counted)
+
+    def _over_rows(self, totals: Sequence[float]) -> dict[str, float]:
         return {
             name: total / self._rows[name] for name, total in zip(self._sums, totals, strict=True)
         }
+
+
+def _download(scalars: Sequence[Array]) -> list[float]:
+    return list(to_host(array_module(scalars[0]).stack(scalars)).tolist())
 
 
 def classification(predicted: Array, labels: Array, classes: Sequence[str]) -> dict[str, Any]:

@@ -125,6 +125,7 @@ def reopen(
     rows = settings.batch_size if "batch_size" in changes else 1
     hardware.check_memory(model, rows, ctx, training=False)
     run = Run(Runner(model, settings, stored.preprocessing, ctx), path)
-    run._restore(stored)
+    with hardware.explaining_memory(ctx, "The model's weights do not fit."):
+        run._restore(stored)
     run.history = folder.read_history(path) or stored.place.history
     return run

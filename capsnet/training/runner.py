@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
 from capsnet import autograd
-from capsnet.context import Array, Context, array_module, to_context, to_host, using
+from capsnet.context import Array, Context, array_module, to_host, using
 from capsnet.data import Part, Preprocessing, evaluation_batches
 from capsnet.errors import RunError
 from capsnet.model import Model
 from capsnet.nd import NDArray
 from capsnet.nd._streams import keyed
-from capsnet.training import contract
+from capsnet.training import contract, hardware
 from capsnet.training.measures import Means, classification
 from capsnet.training.settings import Settings
+from capsnet.training.uploads import Uploader
 
 _FIGURE_ROWS = 16
 
@@ -32,27 +32,41 @@ class Stream(IntEnum):
     CONSTRUCTION = 3
 
 
-@dataclass(frozen=True)
 class Runner:
     """A model with its device, its preprocessing and its settings."""
 
-    model: Model
-    settings: Settings
-    preprocessing: Preprocessing
-    ctx: Context
+    def __init__(
+        self, model: Model, settings: Settings, preprocessing: Preprocessing, ctx: Context
+    ) -> None:
+        self.model, self.settings = model, settings
+        self.preprocessing, self.ctx = preprocessing, ctx
+        self._to_device = Uploader(ctx)
 
     @contextmanager
     def scope(self, stream: Stream, number: int = 0) -> Iterator[None]:
         """Unrecorded prediction mode on the device, with noise that depends only on the key."""
         # Whatever overflows is reported by name, once it is read.
         quiet = np.errstate(over="ignore", invalid="ignore", divide="ignore")
-        with using(self.ctx), keyed(self.settings.seed, stream, number), autograd.pause(), quiet:
+        with (
+            self.explaining_memory(training=stream != Stream.EVALUATION),
+            using(self.ctx),
+            keyed(self.settings.seed, stream, number),
+            autograd.pause(),
+            quiet,
+        ):
             yield
+
+    def explaining_memory(self, *, training: bool) -> AbstractContextManager[None]:
+        """A scope in which running out of memory is a RunError that names what to lower."""
+        remedy = f"Lower --batch-size (batch_size in Python) from {self.settings.batch_size}."
+        if training:
+            remedy += f" If that is not enough, {self.model.how_to_shrink}."
+        return hardware.explaining_memory(self.ctx, remedy)
 
     def upload(self, batch: Part) -> tuple[NDArray, NDArray]:
         """Images and labels as a model takes them. Pixels travel in their stored dtype."""
-        x = self.preprocessing.scale(to_context(batch.x, self.ctx))
-        return NDArray(x), NDArray(to_context(np.asarray(batch.y, np.float32), self.ctx))
+        x, y = self._to_device(batch.x, np.asarray(batch.y, np.float32))
+        return NDArray(self.preprocessing.scale(x)), NDArray(y)
 
     def evaluate(self, part: Part, step: int) -> dict[str, Any]:
         """The mean of each term over `part` and, where there are scores, how well they classify."""
@@ -65,7 +79,7 @@ class Runner:
                 means.add(terms)
                 if "scores" in outputs:
                     predicted.append(outputs["scores"].raw.argmax(axis=1))
-        with using(self.ctx):
+        with self.scope(Stream.EVALUATION):
             figures: dict[str, Any] = means.read()
             if predicted:
                 joined = to_host(array_module(predicted[0]).concatenate(predicted))
@@ -103,7 +117,7 @@ class Runner:
         blocks = []
         for number, batch in enumerate(evaluation_batches(Part(x), self.settings.batch_size)):
             with self.scope(Stream.EVALUATION, number):
-                outputs = function(NDArray(to_context(batch.x, self.ctx)))
+                outputs = function(NDArray(*self._to_device(batch.x)))
                 blocks.append({name: values.asnumpy() for name, values in outputs.items()})
         return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 

@@ -39,7 +39,8 @@ def train(
     run = Run(runner, folder.claim(out, runner.settings.model))
     run._held_out = ("validation", splits.valid) if splits.test is None else ("test", splits.test)
     progress.plan(splits, run.path)
-    Loop(run, splits, hooks, progress).train()
+    with runner.explaining_memory(training=True):
+        Loop(run, splits, hooks, progress).train()
     run.result = run.evaluate()
     run.pictures = run.plot()
     hooks.fire("on_end", run)

@@ -1,6 +1,11 @@
-"""A toy task, a tiny net for it, and a way to see that nothing on disk changed."""
+"""A toy task, a tiny net for it, and ways to watch a run and its files."""
+
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
+import pytest
+
+from capsnet.training import loop
 
 CLASSES = ("cat", "dog", "eel")
 TINY = {
@@ -35,6 +40,24 @@ def save_toy(path, **changes):
     arrays = {"x_train": x, "y_train": names[y], "x_test": x_test, "y_test": names[y_test]}
     np.savez(path, **{k: v for k, v in (arrays | changes).items() if v is not None})
     return path
+
+
+@contextmanager
+def steps_without_sync(no_sync):
+    """Puts each epoch under `no_sync`, from its first batch to its last. Lists their sizes."""
+    sizes, epoch_batches = [], loop.epoch_batches
+
+    def guarded(*arguments):
+        scopes.enter_context(no_sync())
+        for batch in epoch_batches(*arguments):
+            sizes.append(len(batch))
+            yield batch
+        scopes.close()
+
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as scopes:
+        patch.setattr(loop, "epoch_batches", guarded)
+        patch.setattr(loop, "_SECONDS_BETWEEN_READS", np.inf)
+        yield sizes
 
 
 def tree(folder):

@@ -1,0 +1,102 @@
+"""Checks of every built-in model on a GPU. They find the models themselves."""
+
+from dataclasses import replace
+from pathlib import Path
+from pkgutil import resolve_name
+
+import numpy as np
+import pytest
+
+import capsnet
+from capsnet.api import MODELS
+from capsnet.kernels._backend import watch_bodies
+from capsnet.training import loop, start
+from capsnet.training.callbacks import Callbacks
+from capsnet.training.measures import Means
+from capsnet.training.progress import Progress
+from capsnet.training.run import Run
+from tests.training.helpers import TINY, steps_without_sync, toy_images, weights_of
+
+# For each model, settings that are small enough to simulate on 6x7 images.
+SMALL = {"capsnet": TINY}
+
+UPDATE_RULES = [
+    {"optimizer": optimizer, **clipping}
+    for optimizer in ("adam", "sgd")
+    for clipping in ({}, {"clip_norm": 1.0, "clip_value": 1.0, "weight_decay": 0.1})
+] + [{"optimizer": "sgd", "momentum": 0.0}]
+
+pytestmark = pytest.mark.parametrize("name", MODELS)
+
+
+def assert_close(got, wanted):
+    np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-4, equal_nan=False)
+
+
+def test_a_model_trains_and_serves_as_on_the_cpu(name, cupy, no_sync, tmp_path):
+    assert name in SMALL, "add the new model's small settings to SMALL"
+    x, y = toy_images(17, size=(6, 7))
+
+    def train(device):
+        settings = SMALL[name] | {"device": device, "epochs": 2, "batch_size": 4}
+        return capsnet.train(name, (x, y), tmp_path / device, verbose=False, **settings)
+
+    def outputs(run):
+        figures = run._runner.figures(run._held_out[1])
+        return run.predict(x[:5]) | figures | {"embedding": run.embed(x[:5])}
+
+    on_cpu = train("cpu")
+    with watch_bodies() as bodies, steps_without_sync(no_sync) as batch_sizes:
+        on_gpu = train("gpu")
+        served = outputs(on_gpu)
+    assert {body for _, body in bodies} == {"cuda"}
+    assert batch_sizes == 2 * [4, 4, 4, 3]
+
+    for got, wanted in zip(on_gpu.history, on_cpu.history, strict=True):
+        for figure in wanted.keys() - {"seconds"}:
+            assert_close(got[figure], wanted[figure])
+    assert_close(on_gpu.result["loss"], on_cpu.result["loss"])
+    for got, wanted in ((weights_of(on_gpu), weights_of(on_cpu)), (served, outputs(on_cpu))):
+        assert got.keys() == wanted.keys()
+        for key in wanted:
+            assert_close(got[key], wanted[key])
+    assert [path.name for path in on_gpu.pictures] == [path.name for path in on_cpu.pictures]
+
+
+def use_at_full_size(name, no_sync):
+    """Trains and predicts with the default settings and data, and with each update rule."""
+    runner, splits = start._prepare(resolve_name(MODELS[name].home), {"device": "gpu"})
+    start._rehearse(runner, splits)
+    run, shipped = Run(runner, Path()), runner.settings
+
+    def new_loop(**changes):
+        runner.settings = replace(shipped, **changes)
+        return loop.Loop(run, splits, Callbacks([]), Progress(runner, verbose=False))
+
+    # A last batch may have any size, and the size decides how a convolution is done.
+    steps = new_loop()
+    for size in range(1, shipped.batch_size + 1):
+        batch = splits.train.take(slice(size))
+        steps._step(batch, Means())
+        runner.evaluate(batch, step=0)
+        run.predict(batch.x)
+        run.embed(batch.x)
+    runner.figures(splits.valid)
+    for rule in UPDATE_RULES:
+        with no_sync():
+            new_loop(**rule)._step(batch, Means())
+
+
+def test_all_that_a_model_launches_at_full_size_compiles_and_stays_in_registers(
+    name, standin, nvrtc, monkeypatch
+):
+    # No kernel runs, so the numbers mean nothing and the large products need not be made.
+    monkeypatch.setattr(standin.cupy, "matmul", lambda a, b, out: out)
+    with standin.recording(last_blocks=0) as launches:
+        use_at_full_size(name, standin.no_sync)
+
+    sources = {launch.name: launch.code for launch in launches}
+    assert {"adam_update", "sgd_update", "set_gate"} <= {each.partition("<")[0] for each in sources}
+    for architecture in ("sm_80", "sm_90"):
+        used = {each: nvrtc.compile_kernel(sources[each], each, architecture) for each in sources}
+        assert {each: used[each] for each in used if used[each].stack_bytes} == {}
