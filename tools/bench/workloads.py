@@ -13,7 +13,7 @@ Arrays = dict[str, Any]
 class Job(NamedTuple):
     """A contender that is ready to run."""
 
-    step: Callable[[], object]  # one repetition; returns only when the work is done
+    step: Callable[[], object]  # one repetition; on a GPU it only queues the work
     results: Callable[[], Arrays]  # what the first repetition gave, to be checked
 
 
@@ -54,17 +54,33 @@ def capsule_inputs(B: int, I: int, J: int, D: int, K: int) -> tuple[Any, Any, An
     )
 
 
-def capsnet_inputs(batch: int) -> tuple[Arrays, Any, Any]:
-    """The parameters under capsnet's names and shapes, real images, and their labels."""
+def squash_inputs(*shape: int) -> tuple[Any, Any]:
+    """Capsules with lengths on both sides of 1, and an upstream gradient."""
     rng = np.random.default_rng(0)
+    return _normal(rng, shape, 0.4), _normal(rng, shape, 1)
+
+
+def vote_inputs(B: int, I: int, J: int, D: int) -> tuple[Any, Any]:
+    """Votes as large as those of `capsule_inputs`, and an upstream gradient."""
+    rng = np.random.default_rng(0)
+    return _normal(rng, (B, I, J, D), 0.2), _normal(rng, (B, J, D), 1)
+
+
+def capsnet_inputs(batch: int, channels: int = 256) -> tuple[Arrays, Any, Any]:
+    """The parameters under capsnet's names and shapes, real images, and their labels.
+
+    Fewer `channels`, a multiple of 8, narrow the whole net and keep the size of its activations.
+    """
+    rng = np.random.default_rng(0)
+    C, gain = channels, (256 / channels) ** 0.5
     weights = {
-        "conv": ((256, 1, 9, 9), 0.1),
-        "primary.conv": ((256, 256, 9, 9), 0.005),
-        "decoder.layers.0": ((512, 160), 0.08),
-        "decoder.layers.1": ((1024, 512), 0.04),
-        "decoder.layers.2": ((784, 1024), 0.03),
+        "conv": ((C, 1, 9, 9), 0.1),
+        "primary.conv": ((C, C, 9, 9), 0.005 * gain),
+        "decoder.layers.0": ((2 * C, 160), 0.08),
+        "decoder.layers.1": ((4 * C, 2 * C), 0.04 * gain),
+        "decoder.layers.2": ((784, 4 * C), 0.03 * gain),
     }
-    parameters = {"routing.weight": _normal(rng, (1152, 10, 16, 8), 0.1)}
+    parameters = {"routing.weight": _normal(rng, (36 * C // 8, 10, 16, 8), 0.1 * gain)}
     for layer, (shape, deviation) in weights.items():
         parameters[f"{layer}.weight"] = _normal(rng, shape, deviation)
         parameters[f"{layer}.bias"] = _normal(rng, shape[:1], 0.01)

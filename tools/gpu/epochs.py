@@ -1,0 +1,68 @@
+"""An epoch of each built-in model on the GPU. Its loss must fall, and the CPU must agree."""
+
+import math
+from dataclasses import fields
+from pkgutil import resolve_name
+from types import SimpleNamespace
+from typing import Any
+
+import capsnet
+from capsnet.api import MODELS
+from tools.gpu.child import Problem, note
+from tools.gpu.lab import Child, Lab, Outcome, Status
+
+_TOLERANCE = 1e-2  # leaves room for a model that draws noise, which differs between devices
+
+
+def run(lab: Lab, deadline: float) -> list[Outcome]:
+    children = {
+        name: Child(
+            lab,
+            train,
+            simulated=lab.stand_in,
+            model=name,
+            out=str(lab.scratch / f"run-{name}"),
+            tiny=lab.stand_in,
+        )
+        for name in MODELS
+    }
+    return [_verdict(f"epoch: {name}", child, deadline) for name, child in children.items()]
+
+
+def _verdict(name: str, child: Child, deadline: float) -> Outcome:
+    child.wait(deadline)
+    if child.problem():
+        return child.failure(name)
+    (losses,) = child.notes("losses")
+    summary = "loss from {first:.4f} to {last:.4f}; held out {gpu:.4f}, and {cpu:.4f} on the CPU"
+    return Outcome(name, judge(**losses), summary.format_map(losses), losses)
+
+
+def judge(first: float, last: float, gpu: float, cpu: float) -> Status:
+    sound = last < first and math.isclose(gpu, cpu, rel_tol=_TOLERANCE)
+    return Status.PASSED if sound else Status.FAILED
+
+
+def train(model: str, out: str, tiny: bool) -> None:
+    from capsnet.kernels._backend import watch_bodies
+
+    settings = (_tiny_settings(model) if tiny else {}) | {"device": "gpu", "epochs": 1}
+    steps = []
+    watcher = SimpleNamespace(on_step=lambda run, terms: steps.append(terms["loss"]))
+    with watch_bodies() as calls:
+        run = capsnet.train(model, out=out, callbacks=[watcher], **settings)
+    if "cuda" not in {body for _, body in calls}:
+        raise Problem("no CUDA kernel ran")
+    first, last = (float(steps[at].asnumpy().mean()) for at in (0, -1))
+    on_cpu = capsnet.load(out, device="cpu").evaluate(settings.get("test_data"))
+    note(losses={"first": first, "last": last, "gpu": run.result["loss"], "cpu": on_cpu["loss"]})
+
+
+def _tiny_settings(model: str) -> dict[str, Any]:
+    from capsnet.training.settings import Settings
+    from tests.training.helpers import TINY, toy_images
+
+    options = resolve_name(MODELS[model].home).Options
+    known = {field.name for field in (*fields(Settings), *fields(options))}
+    data = {"data": toy_images(36, size=(6, 7)), "test_data": toy_images(6, seed=1, size=(6, 7))}
+    return {name: value for name, value in TINY.items() if name in known} | data
