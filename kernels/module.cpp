@@ -38,6 +38,8 @@ PyMethodDef functions[] = {
     KERNEL(routing, squash),
     KERNEL(routing, squash_gradient),
     KERNEL(routing, vote_gradients),
+    {"serve", python_entry<Team::serve, Team::serve>, METH_VARARGS, nullptr},
+    {"dismiss", python_entry<Team::dismiss, Team::dismiss>, METH_VARARGS, nullptr},
     {"instruction_sets", instruction_sets, METH_NOARGS, nullptr},
     {},
 };
@@ -53,6 +55,9 @@ PyModuleDef definition = {PyModuleDef_HEAD_INIT, NAME_OF(CAPSNET_MODULE), nullpt
 
 PyMODINIT_FUNC INITIALISER(CAPSNET_MODULE)() {
   PyObject* module = PyModule_Create(&definition);
-  if (module && PyModule_AddIntConstant(module, "vector_bytes", kVectorBytes) < 0) Py_CLEAR(module);
+  if (module && (PyModule_AddIntConstant(module, "vector_bytes", kVectorBytes) < 0 ||
+                 PyModule_AddIntConstant(module, "team_bytes", sizeof(Team)) < 0)) {
+    Py_CLEAR(module);
+  }
   return module;
 }

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.kernels._threads import cut, each
 
-_SMALLEST_BLOCK = 64 << 10
+_SMALLEST_BLOCK = 128 << 10
 _MOST_IDLE_BYTES = 384 << 20
 _CACHE_LINE = 64
 _CACHE_BYTES = 4 << 20

@@ -74,9 +74,7 @@ def _share_out(todo: list[Callable[[], object]], large: bool) -> None:
 
     helpers: list[Future[None]] = []
     try:
-        with suppress(RuntimeError):  # no new work is taken once the interpreter shuts down
-            for _ in range(min(num_threads(), len(todo)) - 1):
-                helpers.append(_pool().submit(copy_context().run, help_out))
+        helpers = start_helpers(help_out, len(todo))
         copy_context().run(work)
     finally:
         # After an error or an interrupt too: no task may outlive the arrays that it writes to.
@@ -85,6 +83,15 @@ def _share_out(todo: list[Callable[[], object]], large: bool) -> None:
         wait(started)
     for helper in started:
         helper.result()
+
+
+def start_helpers(work: Callable[[], None], tasks: int) -> list[Future[None]]:
+    """Call `work` on as many of the pool's threads as can help the caller with so many tasks."""
+    helpers = []
+    with suppress(RuntimeError):  # no new work is taken once the interpreter shuts down
+        for _ in range(0 if _in_task.get() else min(num_threads(), tasks) - 1):
+            helpers.append(_pool().submit(copy_context().run, work))
+    return helpers
 
 
 @contextmanager

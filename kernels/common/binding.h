@@ -15,6 +15,7 @@
 #include <xmmintrin.h>
 #endif
 
+#include "team.h"
 #include "view.h"
 
 struct PythonErrorIsSet {};
@@ -45,6 +46,12 @@ class Reader {
   void read(PyObject* object, double& value) {
     value = PyFloat_AsDouble(object);
     check(!PyErr_Occurred());
+  }
+
+  void read(PyObject* object, Team*& team) {
+    const Py_buffer& memory = buffer(object, true);
+    require(memory.len == sizeof(Team), "expected a team");
+    team = static_cast<Team*>(memory.buf);
   }
 
   template <class T, int N>

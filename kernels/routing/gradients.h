@@ -140,6 +140,10 @@ void fused_vote_gradients(const Share<T>& share, VoteGradient<T>& gradient, Dens
             gradient.prefetch_factors(n, i + kRun, j);
             gradient.build(n, i, j, &gvotes[n * D]);
           }
+          for (Index n = j; n < groups; n += share.J) {  // spread over the js, not in one burst
+            share.prefetch_input(share.inputs, group + n, i + kRun);
+            if (ginputs) share.prefetch_input(ginputs, group + n, i);
+          }
           prefetch(share.weight.at(i + kRun, j), D * K);
           if (gweight) prefetch(gweight.at(i + kRun, j), D * K);
           for (Index n = 0; ginputs && n < groups; n++) {
@@ -160,20 +164,22 @@ void fused_vote_gradients(const Share<T>& share, VoteGradient<T>& gradient, Dens
 
 // Either gradient may be None.
 template <class T>
-void vote_gradients(Inputs<T> inputs, Weight<T> weight, Index first, Index last,
-                    Capsules<const T> shared, const std::vector<Factors<const T>>& factors,
+void vote_gradients(Inputs<T> inputs, Weight<T> weight, Capsules<const T> shared,
+                    const std::vector<Factors<const T>>& factors,
                     const std::vector<Capsules<const T>>& vectors, Dense<T, 3> ginputs,
-                    Dense<T, 4> gweight) {
-  const Share<T> share(inputs, weight, first, last, shared.shape);
+                    Dense<T, 4> gweight, Index tasks, Team* team) {
   require((!ginputs || ginputs.has_shape(inputs.shape)) &&
               (!gweight || gweight.has_shape(weight.shape)),
           "routing: the gradients' shapes do not fit");
-  VoteGradient<T> gradient(share, shared, factors, vectors);
-  if (weight) {
-    fused_vote_gradients(share, gradient, ginputs, gweight);
-  } else if (ginputs) {
-    given_vote_gradients(share, gradient, ginputs);
-  }
+  team->share_out(tasks, [&](Index task) {
+    const Share<T> share(inputs, weight, task, tasks, shared.shape);
+    VoteGradient<T> gradient(share, shared, factors, vectors);
+    if (weight) {
+      fused_vote_gradients(share, gradient, ginputs, gweight);
+    } else if (ginputs) {
+      given_vote_gradients(share, gradient, ginputs);
+    }
+  });
 }
 
 }  // namespace routing

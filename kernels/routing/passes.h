@@ -1,4 +1,4 @@
-// The passes of routing over a range of input capsules on the CPU. The iterations that call them
+// The passes of routing on the CPU. The iterations that call them
 // are in capsnet/kernels/_routing/iterations.py.
 //
 // Each lane holds one example, so no loop needs J, D or K to suit the vector width, and the weight
@@ -8,10 +8,13 @@
 #include <vector>
 
 #include "../common/cache.h"
+#include "../common/team.h"
 #include "../common/view.h"
 #include "../products/tile.h"
 
 namespace routing {
+
+constexpr Index kAhead = 2;  // how many inputs ahead the factors are prefetched
 
 template <class T>
 using Vectors = std::vector<Vector<T>>;
@@ -22,6 +25,8 @@ template <class T>
 using Weight = Dense<const T, 4>;  // (I, J, D, K), or None
 template <class T>
 using Capsules = Dense<T, 3>;  // (B, J, D)
+template <class T>
+using Parts = Dense<T, 4>;  // (tasks, B, J, D)
 template <class T>
 using Factors = Dense<T, 4>;  // (groups of examples, I, J, lanes)
 
@@ -55,13 +60,13 @@ struct Share {
   Index first, last;  // of the input capsules
   Index B, I, K, J, D, groups;
 
-  Share(Inputs<T> inputs, Weight<T> weight, Index first, Index last, const Index (&capsules)[3])
-      : inputs(inputs), weight(weight), first(first), last(last) {
+  Share(Inputs<T> inputs, Weight<T> weight, Index task, Index tasks, const Index (&capsules)[3])
+      : inputs(inputs), weight(weight) {
     B = inputs.shape[0], I = inputs.shape[1], K = inputs.shape[2];
     J = capsules[1], D = capsules[2];
+    first = I * task / tasks, last = I * (task + 1) / tasks;
     groups = (B + kLanes<T> - 1) / kLanes<T>;
-    require(0 <= first && first <= last && last <= I && capsules[0] == B &&
-                (weight ? weight.has_shape({I, J, D, K}) : K == J * D),
+    require(capsules[0] == B && (weight ? weight.has_shape({I, J, D, K}) : K == J * D),
             "routing: the shapes do not fit");
   }
 
@@ -82,6 +87,14 @@ struct Share {
     rows_to_lanes<T>(array.at(b) + offset, array.stride[0], B - b, count, to);
   }
 
+  // Of an array shaped as the inputs. The examples lie too far apart for the hardware to follow.
+  template <class U>
+  ALWAYS_INLINE void prefetch_input(const Dense<U, 3>& array, Index group, Index i) const {
+    if (i * K * Index{sizeof(T)} % kLineBytes >= K * Index{sizeof(T)}) return;  // no new line
+    const Index stop = std::min(B, (group + 1) * kLanes<T>);
+    for (Index b = group * kLanes<T>; b < stop; b++) prefetch(array.at(b, i), K);
+  }
+
   void write(const Vector<T>* from, Index group, Index offset, Index count,
              const Dense<T, 3>& array) const {
     const Index b = group * kLanes<T>;
@@ -89,25 +102,35 @@ struct Share {
   }
 };
 
-// sums = the total over the share's inputs of what `add(group, i, votes, given, totals)` adds.
-// `given` is the group's part of `capsules`, if there are any.
-template <class T, class Add>
-void sum_over_votes(const Share<T>& share, Capsules<const T> capsules, Capsules<T> sums, Add add) {
-  constexpr Index kRun = 16;  // inputs that are transposed together
+// sums = the total over the share's inputs of what `add(group, i, votes, given, totals)` adds,
+// or without an `add`, of the votes. `given` is the group's part of `capsules`, if there are any.
+template <class T, class Add = std::nullptr_t>
+void sum_over_votes(const Share<T>& share, Capsules<const T> capsules, Capsules<T> sums,
+                    Add add = nullptr) {
+  constexpr bool kPlain = std::is_null_pointer_v<Add>;
   const Index JD = share.J * share.D, K = share.K;
-  Vectors<T> votes(JD), given(JD), totals(JD), u(share.weight ? kRun * K : 0);
+  const Index run = share.weight ? 8 : 1;  // inputs that are transposed together
+  Vectors<T> u(run * K), votes(JD), given(JD), totals(JD);
   for (Index group = 0; group < share.groups; group++) {
     if (capsules) share.read(capsules, group, 0, JD, given.data());
     std::fill(totals.begin(), totals.end(), Vector<T>{});
-    for (Index i = share.first; i < share.last; i++) {
-      if (share.weight) {
-        const Index place = (i - share.first) % kRun, run = std::min(kRun, share.last - i);
-        if (place == 0) share.read(share.inputs, group, i * K, run * K, u.data());
-        make_votes(share.weight.at(i), JD, K, &u[place * K], votes.data(), false);
+    for (Index i = share.first, place = 0; i < share.last; i++, place = (place + 1) & (run - 1)) {
+      if (place == 0)
+        share.read(share.inputs, group, i * K, std::min(run, share.last - i) * K, u.data());
+      if (i + run < share.last) {
+        share.prefetch_input(share.inputs, group, i + run);
       } else {
-        share.read(share.inputs, group, i * JD, JD, votes.data());
+        share.prefetch_input(share.inputs, group + 1, share.first + i + run - share.last);
       }
-      add(group, i, votes.data(), given.data(), totals.data());
+      if (share.weight) {
+        make_votes(share.weight.at(i), JD, K, &u[place * K], (kPlain ? totals : votes).data(),
+                   kPlain);
+      }
+      if constexpr (!kPlain) {
+        add(group, i, (share.weight ? votes : u).data(), given.data(), totals.data());
+      } else if (!share.weight) {
+        for (Index e = 0; e < JD; e++) totals[e] += u[e];
+      }
     }
     share.write(totals.data(), group, 0, JD, sums);
   }
@@ -150,51 +173,66 @@ ALWAYS_INLINE void softmax(Vector<T>* logits, Index J, bool leaky) {
   for (Index j = 0; j < J; j++) logits[j] *= scale;
 }
 
+// Each pass below is cut into as many tasks as it has `Parts`, and each task sets its own part of
+// the sum. Calls `task(share, part)` for them.
+template <class T, class Task>
+void for_each_share(Inputs<T> inputs, Weight<T> weight, Parts<T> parts, Team* team, Task task) {
+  const auto [tasks, B, J, D] = parts.shape;
+  const Capsules<T> first{{parts.data, {B, J, D}, {J * D, D, 1}}};
+  team->share_out(tasks, [&](Index n) {
+    Capsules<T> part = first;
+    part.data = parts.at(n);
+    task(Share<T>(inputs, weight, n, parts.shape[0], part.shape), part);
+  });
+}
+
 // sums = the sum of the votes.
 template <class T>
-void plain_sum(Inputs<T> inputs, Weight<T> weight, Index first, Index last, Capsules<T> sums) {
-  const Share<T> share(inputs, weight, first, last, sums.shape);
-  const Index JD = share.J * share.D;
-  sum_over_votes(share, {}, sums, [=](Index, Index, auto* votes, auto*, auto* totals) {
-    _Pragma("GCC unroll 4") for (Index e = 0; e < JD; e++) totals[e] += votes[e];
+void plain_sum(Inputs<T> inputs, Weight<T> weight, Parts<T> sums, Team* team) {
+  for_each_share(inputs, weight, sums, team, [](const Share<T>& share, Capsules<T> part) {
+    sum_over_votes<T>(share, {}, part);
   });
 }
 
 // couplings = softmax(votes . agreed), and sums = the sum of couplings * votes.
 template <class T>
-void coupled_sum(Inputs<T> inputs, Weight<T> weight, Index first, Index last,
-                 Capsules<const T> agreed, bool leaky, Factors<T> couplings, Capsules<T> sums) {
-  const Share<T> share(inputs, weight, first, last, sums.shape);
-  share.check(agreed), share.check(couplings);
-  const Index J = share.J, D = share.D;
-  Vectors<T> c(J);
-  sum_over_votes(share, agreed, sums,
-                 [&](Index group, Index i, auto* votes, auto* v, auto* totals) {
-                   dot_each<T>(votes, v, J, D, c.data());
-                   softmax<T>(c.data(), J, leaky);
-                   add_scaled<T>(votes, c.data(), J, D, totals, couplings.at(group, i));
-                 });
+void coupled_sum(Inputs<T> inputs, Weight<T> weight, Capsules<const T> agreed, bool leaky,
+                 Factors<T> couplings, Parts<T> sums, Team* team) {
+  for_each_share(inputs, weight, sums, team, [&](const Share<T>& share, Capsules<T> part) {
+    share.check(agreed), share.check(couplings);
+    const Index J = share.J, D = share.D;
+    Vectors<T> c(J);
+    const auto add = [&](Index group, Index i, auto* votes, auto* v, auto* totals) {
+      prefetch(couplings.at(group, i + kAhead), J * kLanes<T>);
+      dot_each<T>(votes, v, J, D, c.data());
+      softmax<T>(c.data(), J, leaky);
+      add_scaled<T>(votes, c.data(), J, D, totals, couplings.at(group, i));
+    };
+    sum_over_votes(share, agreed, part, add);
+  });
 }
 
 // The reverse of coupled_sum: from the gradient of its sums, those of the logits and of `agreed`.
 template <class T>
-void coupled_sum_gradient(Inputs<T> inputs, Weight<T> weight, Index first, Index last,
-                          Capsules<const T> gsums, Factors<const T> couplings, Factors<T> glogits,
-                          Capsules<T> gagreed) {
-  const Share<T> share(inputs, weight, first, last, gagreed.shape);
-  share.check(gsums), share.check(couplings), share.check(glogits);
-  const Index J = share.J, D = share.D;
-  Vectors<T> g(J);
-  sum_over_votes(share, gsums, gagreed,
-                 [&](Index group, Index i, auto* votes, auto* gs, auto* totals) {
-                   prefetch(couplings.at(group, i + 2), J * kLanes<T>);
-                   dot_each<T>(votes, gs, J, D, g.data());
-                   Vector<T> mean = {};
-                   for (Index j = 0; j < J; j++) mean += load(couplings.at(group, i, j)) * g[j];
-                   for (Index j = 0; j < J; j++)
-                     g[j] = load(couplings.at(group, i, j)) * (g[j] - mean);
-                   add_scaled<T>(votes, g.data(), J, D, totals, glogits.at(group, i));
-                 });
+void coupled_sum_gradient(Inputs<T> inputs, Weight<T> weight, Capsules<const T> gsums,
+                          Factors<const T> couplings, Factors<T> glogits, Parts<T> gagreed,
+                          Team* team) {
+  for_each_share(inputs, weight, gagreed, team, [&](const Share<T>& share, Capsules<T> part) {
+    share.check(gsums), share.check(couplings), share.check(glogits);
+    const Index J = share.J, D = share.D;
+    Vectors<T> g(J);
+    const auto add = [&](Index group, Index i, auto* votes, auto* gs, auto* totals) {
+      prefetch(couplings.at(group, i + kAhead), J * kLanes<T>);
+      prefetch(glogits.at(group, i + kAhead), J * kLanes<T>);
+      dot_each<T>(votes, gs, J, D, g.data());
+      const auto c = [&](Index j) { return load(couplings.at(group, i, j)); };
+      Vector<T> mean = {};
+      for (Index j = 0; j < J; j++) mean += c(j) * g[j];
+      for (Index j = 0; j < J; j++) g[j] = c(j) * (g[j] - mean);
+      add_scaled<T>(votes, g.data(), J, D, totals, glogits.at(group, i));
+    };
+    sum_over_votes(share, gsums, part, add);
+  });
 }
 
 }  // namespace routing

@@ -32,14 +32,14 @@ def results_of(entry: Entry) -> Arrays:
     return results
 
 
-def check(name: str, results: Arrays, reference: Arrays) -> None:
+def check(name: str, results: Arrays, reference: Arrays, tolerance: float = TOLERANCE) -> None:
     """Raise unless a contender has computed what the reference did."""
     for key, want in reference.items():
         got = results.get(key)
         if got is None or got.shape != want.shape:
             raise RuntimeError(f"{name} gives no {key} of shape {want.shape}")
         error = np.linalg.norm((got - want).ravel()) / np.linalg.norm(want.ravel())
-        if not error <= LOOSER.get(key, TOLERANCE):
+        if not error <= LOOSER.get(key, tolerance):
             raise RuntimeError(f"{name} is wrong: {key} is off by {error:.1e}")
 
 

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 from tools.gpu.child import Problem, explain, note, pause
 from tools.gpu.rows import COMPILED, EAGER, GRAPHS, OURS, ROWS, Form, Row
@@ -139,5 +138,6 @@ def _check(who: str, results: dict[str, Any], row: Row, scratch: Path) -> None:
     from tools.bench import race
 
     tolerance = _TF32_TOLERANCE if row.tf32 else race.TOLERANCE
-    with np.load(scratch / f"{row.work}.npz") as saved, patch.object(race, "TOLERANCE", tolerance):
-        race.check(who, {name: np.asarray(value) for name, value in results.items()}, dict(saved))
+    with np.load(scratch / f"{row.work}.npz") as saved:
+        arrays = {name: np.asarray(value) for name, value in results.items()}
+        race.check(who, arrays, dict(saved), tolerance)

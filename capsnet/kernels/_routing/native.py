@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 
 from capsnet.context import Array
-from capsnet.kernels import _backend
+from capsnet.kernels import _backend, _team
 from capsnet.kernels._memory import contiguous, empty
 from capsnet.kernels._routing.iterations import Term, iterate
-from capsnet.kernels._routing.problem import Needs, Problem, Routed
+from capsnet.kernels._routing.problem import Gradients, Needs, Problem, Routed
 from capsnet.kernels._threads import cut, each
 
 _SQUASH_TASK = 1 << 17  # elements
-_SMALLEST_TASK = 1 << 22  # multiply-adds
+_SMALLEST_TASK = 1 << 20  # multiply-adds
 _FEWEST_INPUTS = 16  # a task first transposes (B, J, D) arrays, which takes as long as one input
 _MOST_TASKS = 16
 
@@ -34,8 +34,23 @@ def _by_capsule(function: Callable[..., None], axis: int, *arrays: Array) -> Arr
     return out
 
 
+def _in_one_piece(function: Callable[..., None], *capsules: Array) -> Array:
+    """For the small arrays (B, J, D) between passes, while the pool's threads are lent out."""
+    out = empty(capsules[0].shape, capsules[0])
+    function(*(array.reshape(-1, out.shape[2], 1) for array in (*capsules, out)))
+    return out
+
+
 def route(problem: Problem) -> Routed:
-    return iterate(problem, _Passes(problem))
+    passes = _Passes(problem)
+    with _team.gathered(passes.tasks):
+        capsules, couplings, reverse = iterate(problem, passes)
+
+    def pullback(gv: Array, needs: Needs) -> Gradients:
+        with _team.gathered(passes.tasks):
+            return reverse(gv, needs)
+
+    return Routed(capsules, couplings, pullback)
 
 
 class _Passes:
@@ -50,14 +65,14 @@ class _Passes:
         lanes = self.native.vector_bytes // self.inputs.itemsize
         self.factor_shape = (-(-B // lanes), I, J, lanes)
         work_per_input = self.factor_shape[0] * lanes * J * D * (K + 4)
-        most = max(_FEWEST_INPUTS, _SMALLEST_TASK // work_per_input, -(-I // _MOST_TASKS))
-        self.ranges = [(part.start, part.stop) for part in cut(I, most)]
+        most = min(_MOST_TASKS, I // _FEWEST_INPUTS, I * work_per_input // _SMALLEST_TASK)
+        self.tasks = 1 << max(0, most.bit_length() - 1)  # a power of two shares out evenly
 
     def squash(self, s: Array) -> Array:
-        return squash(s, 2)
+        return _in_one_piece(self.native.squash, s)
 
     def squash_gradient(self, s: Array, g: Array) -> Array:
-        return squash_gradient(s, g, 2)
+        return _in_one_piece(self.native.squash_gradient, s, contiguous(g))
 
     def plain_sum(self) -> Array:
         return self._sum_over_tasks(self.native.plain_sum)
@@ -79,11 +94,8 @@ class _Passes:
         gweight = empty(self.problem.sizes[1:], shared) if needs.weight else None
         factors, vectors = [factor for factor, _ in terms], [vector for _, vector in terms]
         arguments = shared, factors, vectors, ginputs, gweight
-        each(
-            lambda bounds: self.native.vote_gradients(
-                self.inputs, self.weight, *bounds, *arguments
-            ),
-            self.ranges,
+        self.native.vote_gradients(
+            self.inputs, self.weight, *arguments, self.tasks, _team.current()
         )
         return None if ginputs is None else ginputs.reshape(self.problem.inputs.shape), gweight
 
@@ -93,9 +105,6 @@ class _Passes:
 
     def _sum_over_tasks(self, function: Callable[..., None], *arguments: object) -> Array:
         B, _, J, D, _ = self.problem.sizes
-        sums = empty((len(self.ranges), B, J, D), self.inputs)
-        each(
-            lambda n: function(self.inputs, self.weight, *self.ranges[n], *arguments, sums[n]),
-            range(len(self.ranges)),
-        )
+        sums = empty((self.tasks, B, J, D), self.inputs)
+        function(self.inputs, self.weight, *arguments, sums, _team.current())
         return sums.sum(axis=0)
