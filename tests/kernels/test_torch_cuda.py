@@ -111,6 +111,8 @@ def test_devices_and_streams_are_restored_after_an_error(machine, standin, real_
 
 
 def test_cupy_borrows_torchs_memory_for_as_long_as_it_points_to_it(machine, real_cupy, monkeypatch):
+    from capsnet.kernels._torch.arrays import arrays_beside
+
     blocks = []
 
     def new_empty(self, size, dtype):
@@ -118,7 +120,7 @@ def test_cupy_borrows_torchs_memory_for_as_long_as_it_points_to_it(machine, real
         return blocks[-1]
 
     monkeypatch.setattr(OnCuda, "new_empty", new_empty)
-    with ours._arrays_beside(*posing(leaves(U))):
+    with arrays_beside(*posing(leaves(U))):
         pointer = real_cupy.cuda.alloc(96)
     block = weakref.ref(blocks.pop())
     assert (pointer.ptr, pointer.device_id, block().nbytes) == (block().data_ptr(), 1, 96)
