@@ -166,10 +166,14 @@ def _instantiate(
     cupy: Any, kernel: Kernel, c_type: str, template: tuple[TemplateArgument, ...]
 ) -> Any:
     """A RawKernel, which loads itself on each device. Threads that race here only compile twice."""
-    words = [str(value).lower() if isinstance(value, bool) else str(value) for value in template]
-    name = f"{kernel.name}<{', '.join([c_type, *words])}>"
+    name = f"{kernel.name}<{', '.join([c_type, *map(_in_cpp, template)])}>"
     module = cupy.RawModule(code=source_of(kernel.path), name_expressions=(name,))
     return module.get_function(name)
+
+
+def _in_cpp(value: TemplateArgument) -> str:
+    """An option given as a NumPy integer makes each comparison with it a NumPy bool."""
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
 
 
 def _pointers(arrays: Sequence[Array | None], prepare: Callable[[Array], Array]) -> list[Any]:

@@ -90,6 +90,16 @@ def test_a_launch_goes_to_the_arrays_device_and_the_current_stream(standin):
         sum_rows(standin.cupy.asarray(ROWS), total)
 
 
+def test_an_option_may_be_a_numpy_integer(cupy):
+    def gradient(iterations):
+        _launcher._instantiate.cache_clear()  # to the cache, NumPy's True is Python's
+        capsules, pullback = kernels.route_votes.vjp(votes, iterations=iterations, detach=True)
+        return pullback(capsules)[0].get()
+
+    votes = cupy.asarray(np.random.default_rng(0).normal(size=(3, 5, 3, 5)))
+    np.testing.assert_array_equal(gradient(np.int64(3)), gradient(3))
+
+
 def test_threads_can_launch_at_once(cupy):
     def route(seed):
         votes = cupy.asarray(np.random.default_rng(seed).normal(size=(3, 5, 3, 5)))
