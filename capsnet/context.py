@@ -102,12 +102,18 @@ def using(ctx: Context) -> AbstractContextManager[Any]:
 
 def to_host(array: Array) -> Array:
     """`array` as a NumPy array: itself, or a copy from the GPU."""
-    return array.get() if is_gpu_array(array) else array
+    if not is_gpu_array(array):
+        return array
+    with array.device:  # so that the copy queues behind the work on that device's stream
+        return array.get()
 
 
 def to_context(array: Array, ctx: Context) -> Array:
     """`array` on `ctx`: itself if it is there already, or else a copy."""
     if ctx.device_type == "cpu":
         return to_host(array)
+    if context_of(array) != ctx:
+        # Between GPUs, CuPy refuses a strided view and does not wait for the source's stream.
+        array = to_host(array)
     with using(ctx):
         return module_for(ctx).asarray(array)

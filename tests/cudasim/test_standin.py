@@ -147,6 +147,12 @@ def test_an_upload_is_a_copy_and_in_place_calls_keep_the_array(cupy):
     np.testing.assert_array_equal(host, HOST)
 
 
+def test_an_upload_keeps_no_layout_but_c_and_fortran(cupy):
+    host = np.zeros((2, 3, 4))
+    assert cupy.asarray(host.T).flags.f_contiguous
+    assert cupy.asarray(host.swapaxes(0, 1)).flags.c_contiguous
+
+
 def test_elementwise_results_are_c_ordered_and_never_warn(cupy):
     x = cupy.zeros((2, 3, 4)).transpose(1, 0, 2)
     assert (1 / x).flags.c_contiguous
@@ -167,8 +173,9 @@ def test_fresh_memory_is_poisoned(standin):
 def test_work_on_another_device_needs_that_device_current(standin):
     x = context.to_context(HOST, context.gpu(1))
     assert context.context_of(x.T[1:].reshape(-1)) == context.gpu(1)
-    with pytest.raises(ValueError, match="on device 1, but the current device is 0"):
-        x + 1
+    for use in (abs, standin.cupy.asarray):
+        with pytest.raises(ValueError, match="on device 1, but the current device is 0"):
+            use(x)
     with x.device:
         assert context.context_of(x + 1) == context.gpu(1)
     assert context.context_of(context.to_context(x, context.gpu(0))) == context.gpu(0)

@@ -119,6 +119,13 @@ def test_a_gradient_follows_a_copy_back(ctx):
     assert (x.grad.context, x.grad.asnumpy().tolist()) == (mx.cpu(), [6, 12])
 
 
+def test_a_strided_view_moves_between_gpus(ctx):
+    host = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    view = nd.NDArray(nd.array(host, ctx).raw.swapaxes(0, 1))  # as a convolution's result is
+    moved = view.as_in_context(mx.gpu(0))
+    assert (moved.context, moved.asnumpy().tolist()) == (mx.gpu(0), host.swapaxes(0, 1).tolist())
+
+
 def dense(a, b):
     layer = gluon.nn.Dense(2, in_units=2)
     layer.initialize(ctx=b.context)

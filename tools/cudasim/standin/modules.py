@@ -12,7 +12,7 @@ import numpy as np
 import scipy.special
 
 from tools.cudasim.standin import raw, rules, state, transfers
-from tools.cudasim.standin.array import DLPACK_CUDA, host_view, imitate, ndarray
+from tools.cudasim.standin.array import DLPACK_CUDA, imitate, ndarray
 
 _MAP_NORESERVE = 0x4000  # Linux's value; the mmap module names it only from Python 3.13
 _REAL_GENERATOR = real_cupy.random.Generator  # loads lazily, which fails once we are installed
@@ -65,19 +65,19 @@ def _empty(shape: Any, dtype: Any = float, order: str = "C") -> np.ndarray:
 
 
 def _importer(name: str) -> Callable[..., ndarray]:
-    """The functions that also take host data, and arrays from another device."""
+    """The functions that also take host data, which arrives in C or Fortran order.
+
+    CuPy's take a dense array from another device too, but without waiting for its stream.
+    """
     real, convert = getattr(real_cupy, name), getattr(np, name)
 
     def call(source: Any, *args: Any, **kwargs: Any) -> ndarray:
         rules.check_call(name, real, (source, *args), kwargs)
         kwargs.pop("blocking", None)
-        if not isinstance(source, ndarray):
-            state.synchronise("an upload")
-            host = np.array(source, args[0] if args else kwargs.get("dtype"))
-        elif source.device != state.Device():
-            host = host_view(source).copy("K")
-        else:
+        if isinstance(source, ndarray):
             return imitate(name, real, convert)(source, *args, **kwargs)
+        state.synchronise("an upload")
+        host = np.array(source, args[0] if args else kwargs.get("dtype"), order="A")
         return ndarray(convert(host, *args, **kwargs), state.Device())
 
     return call
