@@ -57,8 +57,9 @@ CAPSNET_INLINE void for_each_cover(Index pixel, Index patches, Visit visit) {
   }
 }
 
-// A thread gathers one value of the image, so the order of its sum is fixed. With under 8 channels
-// in a group it uses only part of each sector that it loads, and leaves the rest to the cache.
+// A thread gathers one value of the image, so the order of its sum is fixed. Lanes run along a
+// group's channels, and then along the examples. Under 8 channels do not fill a sector, so im2col
+// then stores the patches with the examples side by side.
 template <class T, int kHeight, int kWidth, int G, int C, int kRowStep, int kColumnStep,
           int kRowDilation, int kColumnDilation>
 __global__ void __launch_bounds__(kThreads, 4)
@@ -66,9 +67,10 @@ __global__ void __launch_bounds__(kThreads, 4)
                 Index patch_s, Index patch_n, Index patch_g, Index patch_c, T* __restrict__ image,
                 Index image_h, Index image_w, Index image_n, Index image_g, Index image_c,
                 Index rows, Index columns, Index H, Index W, Index N) {
-  const Index c = thread_number() % C, g = thread_number() / C % G;
-  const Pixel at = Pixel::numbered(thread_number() / (G * C), W, N);
-  if (at.h >= H) return;
+  const Index c = thread_number() % C, number = thread_number() / C, pixels = H * W * N;
+  if (number >= G * pixels) return;
+  const Index g = G == 1 ? 0 : number / pixels;
+  const Pixel at = Pixel::numbered(number - g * pixels, W, N);
   patches += at.n * patch_n + g * patch_g + c * patch_c;
   T sum = 0;
   for_each_cover<kHeight, kRowStep, kRowDilation>(at.h, rows, [&](Index row, int r) {

@@ -5,10 +5,6 @@
 // Derived, not measured: for each of the m n columns, I J + P Q values moved and 2 P J (I + Q)
 // FLOPs. For the CapsNet's second layer at batch 100, the image's transform is 74 MB and 0.7 GFLOP,
 // and the weight's 116 MB and 0.6 GFLOP; floors 22 and 35 us on an H100, by bytes.
-//
-// CuPy's batched product copies a transposed factor, so the gradients pass a transposed `source`
-// instead. Its loads then use one value of each sector, and leave the rest in the L2 cache for the
-// next few blocks.
 #include "../common/quad.cuh"
 #include "../common/warp.cuh"
 

@@ -7,14 +7,18 @@ import numpy as np
 import pytest
 
 from capsnet import kernels
-from capsnet.kernels import _launcher
+from capsnet.kernels import _backend, _launcher
 from capsnet.kernels._adam import adam_update
 from capsnet.kernels._conv import convolution
 from capsnet.kernels._conv import cuda as conv
+from capsnet.kernels._conv.epilogue import epilogue, epilogue_gradient
+from capsnet.kernels._conv.patches import Patching
+from capsnet.kernels._conv.transform import Transform
 from capsnet.kernels._gate import gradient_gate
 from capsnet.kernels._routing import cuda, cuda_plan
 from capsnet.kernels._sgd import sgd_update
 from capsnet.kernels._updates import MOST_ARRAYS, Update
+from tests.kernels.checks import assert_close
 from tools.cudasim.executor import KernelFault
 
 ROOT = Path(__file__).parents[2] / "kernels"
@@ -22,40 +26,47 @@ CUDA_FILES = sorted([*ROOT.rglob("*.cu"), *ROOT.rglob("*.cuh")])
 
 # (B, I, J, D, K)
 SHIPPED = (100, 1152, 10, 16, 8)
+RAGGED = (11, 5, 10, 16, 8)
 MANY_INPUTS = (20_000, 16_000, 10, 16, 8)  # u, the couplings and the votes pass 2^31 elements
 MANY_WEIGHTS = (2, 8200, 256, 32, 32)
 
 
 def there_and_back(make, kernel, *shapes, **options):
     result, pullback = kernel.vjp(*map(make, shapes), **options)
-    pullback(make(result.shape))
+    return result, *pullback(make(result.shape))
 
 
 def every_kernel(make, sizes, **options):
-    """Add a call here for each new kernel. `make(shape)` gives an array."""
+    """Add each new kernel's results here. `make(shape)` gives a NumPy or a CuPy array."""
     B, I, J, D, K = sizes
-    there_and_back(make, kernels.squash, (B, I, K))
-    there_and_back(make, kernels.dynamic_routing, (B, I, K), (I, J, D, K), (J, D), **options)
-    there_and_back(make, kernels.route_votes, (B, I, J, D), (J, D), **options)
-    convolution_steps(make, B, I)
-    updates(make, [(J, D), (I, J, D, K), (B, I, K)])
+    return [
+        *there_and_back(make, kernels.squash, (B, I, K)),
+        *there_and_back(make, kernels.dynamic_routing, (B, I, K), (I, J, D, K), (J, D), **options),
+        *there_and_back(make, kernels.route_votes, (B, I, J, D), (J, D), **options),
+        *convolution_steps(make, B, I),
+        *updates(make, [(J, D), (I, J, D, K), (B, I, K)]),
+    ]
 
 
 def convolution_steps(make, N, C):
-    image, other, patches = make((3, 3, N, C)), make((3, 3, N, C)), make((2, 2, 2, 2, N, C))
-    conv.copy_patches(image, patches, (1, 1), (1, 1))
-    conv.add_patches(patches, image, (1, 1), (1, 1))
-    conv.transform(make((3, 3)), make((3, 3)), image, other, False)
-    conv.epilogue(image, make((C,)), True, other)
-    conv.epilogue_gradient(image, other, make(image.shape), make((C,)))
+    image, gimage, sums, y, gsums = (make((3, 3, N, C)) for _ in range(5))
+    patching, patches, gbias = Patching((2, 2), (1, 1)), make((2, 2, 2, 2, N, C)), make((C,))
+    patching.copy(image, patches)
+    patching.add_up(patches, gimage)
+    matrices = [make((3, 3)), make((3, 3))]
+    stack = Transform(*matrices, _on_devices={0: matrices}).to_transposed_stack(image)
+    epilogue(sums, make((C,)), True, y, bypass_cache=False)
+    epilogue_gradient(image, y, gsums, gbias)
+    return patches, gimage, stack, y, gsums, gbias
 
 
 def updates(make, shapes):
     adam = [Update([make(shape) for _ in range(4)], 0.1) for shape in shapes]
-    for max_norm in (None, 1):
-        gradient_gate([each.arrays[1] for each in adam], rescale=1, max_norm=max_norm, skipped=None)
+    grads = [each.arrays[1] for each in adam]
+    gates = [gradient_gate(grads, rescale=1, max_norm=most, skipped=None) for most in (None, 1)]
     adam_update(adam, beta1=0.9, beta2=0.99, epsilon=0.1)
     sgd_update([Update(each.arrays[:3], 0.1) for each in adam], momentum=0.9)
+    return gates + [array for each in adam for array in each.arrays]
 
 
 def launches_for(standin, sizes, dtype=np.float32, blocks=0, **options):
@@ -88,6 +99,32 @@ def test_every_kernel_is_simulated(standin):
     with standin.recording() as launches, standin.no_sync():
         every_kernel(lambda shape: standin.cupy.ones(shape, np.float32), (3, 5, 10, 16, 8))
     assert names_of(launches) == defined_kernels()
+
+
+def compare_with_numpy(cupy, monkeypatch):
+    def results(convert):
+        rng = np.random.default_rng(0)
+        return every_kernel(lambda shape: convert(rng.random(shape, np.float32)), RAGGED)
+
+    monkeypatch.setattr(_backend, "native", lambda: None)
+    for got, wanted in zip(results(cupy.asarray), results(np.float64), strict=True):
+        assert_close(got.get(), wanted, 1e-4)
+
+
+def test_every_kernel_matches_its_numpy_body(cupy, monkeypatch):
+    compare_with_numpy(cupy, monkeypatch)
+
+
+@pytest.mark.parametrize("name", sorted(defined_kernels()))
+def test_that_comparison_notices_a_kernel_that_does_nothing(standin, monkeypatch, name):
+    def unless_named(kernel, *template, **arguments):
+        if kernel.name != name:
+            launch(kernel, *template, **arguments)
+
+    launch = _launcher.Kernel.launch
+    monkeypatch.setattr(_launcher.Kernel, "launch", unless_named)
+    with pytest.raises(AssertionError):
+        compare_with_numpy(standin.cupy, monkeypatch)
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
@@ -229,10 +266,11 @@ def test_a_source_uses_no_atomics_and_states_its_costs(path):
         ("conv/epilogue.cu", "__syncthreads();", "", "uninitialised|race"),
         ("conv/transform.cu", "__syncthreads();\n  if (line", "if (line", "uninitialised|race"),
         ("conv/transform.cu", "__syncthreads();\n  if (m", "if (m", "uninitialised|race"),
+        ("conv/transpose.cu", "__syncthreads();", "", "uninitialised|race"),
         ("updates/gate.cu", "__syncthreads();", "", "uninitialised|race"),
     ],
 )
 def test_a_bug_planted_in_a_real_kernel_is_caught(standin, plant, path, right, wrong, message):
     plant(path, right, wrong)
     with pytest.raises(KernelFault, match=f"(?s)({message}).*{Path(path).name}:"):
-        every_kernel(lambda shape: standin.cupy.ones(shape, np.float32), (11, 5, 10, 16, 8))
+        every_kernel(lambda shape: standin.cupy.ones(shape, np.float32), RAGGED)

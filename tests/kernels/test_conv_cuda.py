@@ -152,6 +152,13 @@ def test_a_transform(cupy, rng, sides, dtype):
         assert_close(got.get(), transform.T.to_transposed_stack(grid))
 
 
+@pytest.mark.parametrize("sides", [(1, 1), (32, 32), (31, 33), (65, 40)], ids=str)
+def test_a_transposition(cupy, rng, sides):
+    grid = rng.standard_normal((2, 4, *sides))
+    got = cuda.transpose(cupy.asarray(grid)[:, 1:])
+    assert np.array_equal(got.get(), grid[:, 1:].swapaxes(2, 3))
+
+
 def test_the_rule_picks_toom_cook_where_it_pays_and_fits():
     assert plan.best_tile(primary_layer(100), on_gpu=True) == (6, 6)
     assert plan.best_tile(primary_layer(4), on_gpu=True) is None
@@ -176,22 +183,46 @@ def test_tf32_selects_the_direct_method(cupy, monkeypatch, value, method):
         chosen(cupy.empty(1, np.float32))
 
 
-@pytest.mark.parametrize(
-    ("w_shape", "size", "stride", "launches"),
-    [((256, 1, 9, 9), 28, 1, 6), ((256, 256, 9, 9), 20, 2, 11)],
-)
+CAPSNET_LAYERS = {"first": ((256, 1, 9, 9), 28, 1), "second": ((256, 256, 9, 9), 20, 2)}
+
+
+def launches_of(standin, layer):
+    """Forward and backward at batch 100, with the layouts that the framework gives."""
+    cupy, (w_shape, size, stride) = standin.cupy, CAPSNET_LAYERS[layer]
+    with standin.recording(last_blocks=0) as launches:
+        x = cupy.empty((size, size, 100, w_shape[1]), np.float32).transpose(2, 3, 0, 1)
+        w = cupy.empty([w_shape[axis] for axis in WEIGHT_ORDER], np.float32).transpose(3, 2, 0, 1)
+        y, pullback = convolution.vjp(x, w, strides=(stride, stride))
+        pullback(y)
+    return launches
+
+
+@pytest.mark.parametrize(("layer", "launches"), [("first", 6), ("second", 13)])
 def test_the_capsnet_layers_take_three_products_that_copy_nothing(
-    standin, monkeypatch, w_shape, size, stride, launches
+    standin, monkeypatch, layer, launches
 ):
     def matmul(a, b, out):
         free = [m.flags.c_contiguous or (m.ndim == 2 and m.flags.f_contiguous) for m in (a, b)]
         products.append(all(free) and out.flags.c_contiguous)
 
-    cupy, products = standin.cupy, []
-    monkeypatch.setattr(cupy, "matmul", matmul)
-    with standin.recording(last_blocks=0) as made:
-        x = cupy.empty((size, size, 100, w_shape[1]), np.float32).transpose(2, 3, 0, 1)
-        w = cupy.empty([w_shape[axis] for axis in WEIGHT_ORDER], np.float32).transpose(3, 2, 0, 1)
-        y, pullback = convolution.vjp(x, w, strides=(stride, stride))
-        pullback(y)
-    assert (products, len(made)) == ([True] * 3, launches)
+    products = []
+    monkeypatch.setattr(standin.cupy, "matmul", matmul)
+    assert (len(launches_of(standin, layer)), products) == (launches, [True] * 3)
+
+
+@pytest.mark.parametrize(
+    ("layer", "kernel", "source", "lane_axis"),
+    [("first", "add_patches", 0, 4), ("second", "transform", 2, 3), ("second", "transpose", 0, 3)],
+)
+def test_neighbouring_lanes_load_neighbouring_values(
+    standin, monkeypatch, layer, kernel, source, lane_axis
+):
+    def noting(*arguments):
+        strides.add(arguments[source].strides[lane_axis])
+        return launch(*arguments)
+
+    strides, launch = set(), getattr(cuda, kernel)
+    monkeypatch.setattr(cuda, kernel, noting)
+    monkeypatch.setattr(standin.cupy, "matmul", lambda a, b, out: out)
+    launches_of(standin, layer)
+    assert strides == {4}

@@ -14,6 +14,7 @@ _ADD_PATCHES = Kernel("conv/patches.cu", "add_patches")
 _EPILOGUE = Kernel("conv/epilogue.cu", "epilogue")
 _EPILOGUE_GRADIENT = Kernel("conv/epilogue.cu", "epilogue_gradient")
 _TRANSFORM = Kernel("conv/transform.cu", "transform")
+_TRANSPOSE = Kernel("conv/transpose.cu", "transpose")
 _SUM_ROWS = Kernel("common/sum_rows.cu", "sum_rows")
 
 # As in those files.
@@ -104,3 +105,17 @@ def transform(left: Array, right: Array, source: Array, out: Array, add: bool) -
         outputs=(Strided(out),),
         scalars=(M, N, add),
     )
+
+
+def transpose(grid: Array) -> Array:
+    """`grid.swapaxes(2, 3)`, as a dense array."""
+    I, J, M, N = grid.shape
+    out = empty((I, J, N, M), grid)
+    _TRANSPOSE.launch(
+        blocks=I * J * ceil_div(M, WARP) * ceil_div(N, WARP),
+        threads=_THREADS,
+        inputs=(Strided(grid),),
+        outputs=(out,),
+        scalars=(J, M, N),
+    )
+    return out

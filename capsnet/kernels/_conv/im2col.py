@@ -9,7 +9,8 @@ from capsnet.kernels._memory import assign, contiguous, empty
 from capsnet.kernels._products import multiply
 
 # With fewer channels in a group, runs of channels are too short to copy fast. The matrix is then
-# stored transposed on the CPU, which makes a run of every image row.
+# stored transposed, which makes a run of every image row. A GPU does so only for the gradient,
+# since its copy already runs along a patch.
 _FEWEST_CHANNELS = 8
 
 
@@ -22,7 +23,8 @@ class Im2col:
         rows, columns = geometry.rows, geometry.columns
         self._groups = geometry.groups
         self._channels = geometry.in_channels // geometry.groups
-        self._transposed = self._channels < _FEWEST_CHANNELS and not on_gpu
+        self._narrow = self._channels < _FEWEST_CHANNELS
+        self._in_planes = self._narrow and not on_gpu
         self._patching = Patching(
             (rows.taps, columns.taps),
             (rows.stride, columns.stride),
@@ -43,31 +45,36 @@ class Im2col:
             multiply(self._patch_matrix(x).swapaxes(1, 2), g, self._by_group(gw), add=add)
         if gx is None:
             return
-        gmatrix, gpatches = self._empty_matrix(gy.shape[:3], gy)
-        if self._transposed:
+        gmatrix, gpatches = self._empty_matrix(gy.shape[:3], gy, self._narrow)
+        if self._narrow:
             multiply(self._by_group(w), g.swapaxes(1, 2), gmatrix.swapaxes(1, 2))
+        else:
+            multiply(g, self._by_group(w).swapaxes(1, 2), gmatrix)
+        if self._in_planes:
             planes = self._empty_planes(gx)
             self._patching.add_up(gpatches, planes)
             assign(self._split_channels(gx), planes)
         else:
-            multiply(g, self._by_group(w).swapaxes(1, 2), gmatrix)
             self._patching.add_up(gpatches, self._split_channels(gx))
 
     def _patch_matrix(self, x: Array) -> Array:
         source = self._split_channels(x)
-        if self._transposed:
+        if self._in_planes:
             source = self._empty_planes(x)
             assign(source, self._split_channels(x))
-        elif self._channels >= _FEWEST_CHANNELS and x.strides[3] != x.itemsize:
+        elif not self._narrow and x.strides[3] != x.itemsize:
             source = contiguous(source)
-        matrix, stored = self._empty_matrix((*self._patching.counts(x), x.shape[2]), x)
+        pixels = (*self._patching.counts(x), x.shape[2])
+        matrix, stored = self._empty_matrix(pixels, x, self._in_planes)
         self._patching.copy(source, stored)
         return matrix
 
-    def _empty_matrix(self, pixels: tuple[int, ...], like: Array) -> tuple[Array, Array]:
+    def _empty_matrix(
+        self, pixels: tuple[int, ...], like: Array, transposed: bool
+    ) -> tuple[Array, Array]:
         """One buffer, seen as (groups, pixels, taps x channels) and as `Patching.view` is."""
         taps, G, C, count = self._patching.size, self._groups, self._channels, math.prod(pixels)
-        if self._transposed:
+        if transposed:
             stored = empty((G, *taps, C, *pixels), like)
             return stored.reshape(G, -1, count).swapaxes(1, 2), stored.transpose(
                 4, 5, 1, 2, 6, 0, 3

@@ -48,8 +48,8 @@ class Transform:
 
     def to_transposed_stack(self, grid: Array) -> Array:
         """As `to_stack`, with each matrix transposed."""
-        if is_gpu_array(grid):  # CuPy's batched product would copy a transposed view
-            return self.to_stack(grid.swapaxes(2, 3))
+        if runs_cuda("transpose", grid):  # the grid is no larger than its stack
+            return self.to_stack(cuda.transpose(grid))
         return self.to_stack(grid).swapaxes(1, 2)
 
     def from_stack(self, stack: Array, grid: Array, *, add: bool = False) -> None:
