@@ -41,10 +41,10 @@ class Preprocessing:
         """
         _, channels, height, width = part.x.shape
         low, high = float(part.x.min()), float(part.x.max())
+        if not np.float32(low) < np.float32(high):
+            raise InputError(f"every pixel of {part.name} is {low:g}. Check how it was saved.")
         if white := _usual_white(part.x.dtype, low, high):
             low, high = 0.0, white
-        elif not np.float32(low) < np.float32(high):
-            raise InputError(f"every pixel of {part.name} is {low:g}. Check how it was saved.")
         return cls((channels, height, width), low, high, part.x.dtype.name)
 
     def __call__(self, x: Any, name: str = "the input") -> NDArray[np.float32]:

@@ -99,9 +99,11 @@ def test_unfit_inputs_are_refused(x, message):
         fit(X)(x)
 
 
-def test_constant_data_on_no_known_scale_is_refused():
-    with pytest.raises(InputError, match="every pixel of the data is -2"):
-        fit(np.full((2, 1, 3, 3), -2.0))
+@pytest.mark.parametrize("pixel", [-2.0, np.uint8(0), np.uint8(255)])
+def test_constant_data_is_refused(pixel):
+    """Floats below 1 that were saved as uint8 are all 0."""
+    with pytest.raises(InputError, match=f"every pixel of the data is {pixel:g}"):
+        fit(np.full((2, 1, 3, 3), pixel))
 
 
 def test_scaling_leaves_the_batch_alone():
