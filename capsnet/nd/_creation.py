@@ -26,7 +26,8 @@ def checked_dtype(dtype: DType) -> np.dtype[Any]:
     result = np.dtype(np.float32 if dtype is None else dtype)
     if result.kind not in "fiub":
         raise TypeError(f"expected a floating-point, integer or boolean dtype, got {result}")
-    return result
+    # Files give dtypes with a byte order, and the kernels take only the machine's own, unmarked.
+    return np.dtype(result.type)
 
 
 def checked_context(ctx: Context | None) -> Context:
@@ -43,11 +44,13 @@ def array(source_array: Any, ctx: Context | None = None, dtype: DType = None) ->
     source = source_array
     if isinstance(source, NDArray):
         source, dtype = source.raw, source.dtype if dtype is None else dtype
+    dtype = checked_dtype(dtype)
     if not is_gpu_array(source):
-        copy = np.array(source, dtype=checked_dtype(dtype), order="C")
+        # NumPy's copy keeps a source's dtype that is merely equal, such as h5py's "<f4".
+        copy = np.array(source, dtype=dtype, order="C").view(dtype)
     else:
         with source.device:
-            copy = source.astype(checked_dtype(dtype), order="C")
+            copy = source.astype(dtype, order="C")
     return NDArray(to_context(copy, checked_context(ctx or context_of(copy))))
 
 

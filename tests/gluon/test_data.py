@@ -14,6 +14,14 @@ def test_shuffling_keeps_rows_together_and_visits_each_once(convert):
     assert x.tolist() == (y[:, None] * 10).tolist()
 
 
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("dataset", [ArrayDataset, SimpleDataset])
+def test_a_batch_loses_the_byte_order_of_its_file(dataset, order):
+    [batch] = DataLoader(dataset(np.ones((2, 1), np.dtype("float32").newbyteorder(order))), 2)
+    assert (batch.raw.dtype.byteorder, batch.dtype) == ("=", np.float32)
+    assert batch.asnumpy().tolist() == [[1], [1]]
+
+
 def test_a_batch_is_a_copy():
     source = np.zeros((2, 2))
     for batch in DataLoader(ArrayDataset(source), 2):

@@ -33,6 +33,14 @@ def test_array_copies_and_the_constructor_shares():
     assert (float(copied[0]), float(shared[0])) == (0, 1)
 
 
+@pytest.mark.parametrize("order", "<>")
+def test_an_array_from_a_file_loses_its_byte_order(order):
+    source = np.array([[3, 4]], np.dtype("float32").newbyteorder(order))
+    for x in (nd.array(source), nd.array(source, dtype=source.dtype)):
+        assert x.raw.dtype.byteorder == "="
+        assert_allclose(nd.squash(x).asnumpy(), [[15 / 26, 20 / 26]], rtol=1e-6)
+
+
 def test_numpy_and_dlpack_share_memory_on_request(x):
     assert np.shares_memory(np.asarray(x), x.raw)
     assert not np.shares_memory(np.array(x), x.raw)

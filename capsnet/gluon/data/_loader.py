@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from capsnet import nd
+from capsnet.context import Array
 from capsnet.gluon.data._dataset import ArrayDataset
 from capsnet.nd import NDArray
+from capsnet.nd._creation import checked_dtype
 from capsnet.nd._streams import host
 
 
@@ -17,8 +19,12 @@ def _stack(samples: list[Any]) -> Any:
         return [_stack(list(parts)) for parts in zip(*samples, strict=True)]
     if isinstance(samples[0], NDArray):
         return nd.stack(*samples)
-    values = np.asarray(samples)
-    return nd.array(values, dtype=values.dtype)
+    return _wrapped(np.asarray(samples))
+
+
+def _wrapped(values: Array) -> NDArray:
+    """A new NumPy array as an NDArray of its type, copied only if its dtype has a byte order."""
+    return NDArray(values.astype(checked_dtype(values.dtype), copy=values.dtype.byteorder in "<>"))
 
 
 class DataLoader:
@@ -67,7 +73,8 @@ class DataLoader:
         dataset = self._dataset
         if self._batchify is None and _holds_plain_arrays(dataset):
             # One gather for each array, in place of a Python call for each sample.
-            parts = [x[rows] if isinstance(x, NDArray) else NDArray(x[rows]) for x in dataset._data]
+            parts = [x[rows] for x in dataset._data]
+            parts = [x if isinstance(x, NDArray) else _wrapped(x) for x in parts]
             return parts if len(parts) > 1 else parts[0]
         return (self._batchify or _stack)([dataset[row] for row in rows])
 
