@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from capsnet.context import Array
+from capsnet.context import Array, is_gpu_array
 from capsnet.kernels import _conv
 from capsnet.kernels._products import matmul
 from capsnet.nd._array import NDArray
@@ -75,9 +75,9 @@ def batch_norm(
     count = x.size // gamma.size
     # An empty batch has no statistics, and must not spoil the running ones.
     use_batch = use_batch and count > 0
-    mean = x.sum(axis=others) / count if use_batch else running_mean.raw
+    mean = _total(x, others) / count if use_batch else running_mean.raw
     normal = x - mean.reshape(channels)
-    var = (normal * normal).sum(axis=others) / count if use_batch else running_var.raw
+    var = _total(normal * normal, others) / count if use_batch else running_var.raw
     if use_batch:
         running_mean.raw += (1 - momentum) * (mean - running_mean.raw)
         running_var.raw += (1 - momentum) * (var - running_var.raw)
@@ -86,7 +86,7 @@ def batch_norm(
     scale = gamma.raw.reshape(channels)
 
     def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array, Array, Array]:
-        ggamma, gbeta = (g * normal).sum(axis=others), g.sum(axis=others)
+        ggamma, gbeta = _total(g * normal, others), _total(g, others)
         if not needs[0]:
             return None, ggamma, gbeta
         if use_batch:
@@ -97,6 +97,19 @@ def batch_norm(
     y = normal * scale
     y += beta.raw.reshape(channels)
     return track(y, (data, gamma, beta), pullback)
+
+
+def _total(x: Array, axes: tuple[int, ...]) -> Array:
+    """The sum over all axes but one.
+
+    NumPy adds a convolution's channels-last result pixel by pixel, which loses three digits of
+    float32 on a large batch. One axis at a time, the slowest first, every run is short.
+    """
+    if is_gpu_array(x):
+        return x.sum(axis=axes)
+    for axis in sorted(axes, key=lambda axis: -abs(x.strides[axis])):
+        x = x.sum(axis=axis, keepdims=True)
+    return x.squeeze(axes)
 
 
 @op

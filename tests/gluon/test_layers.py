@@ -36,6 +36,16 @@ def test_batch_norm_statistics_move_in_each_forward_pass_of_training():
     assert (float(layer.running_mean.data()), float(layer.running_var.data())) == (2500, 3)
 
 
+def test_batch_norm_is_accurate_on_a_large_result_of_a_convolution():
+    pixels = np.random.default_rng(0).standard_normal((224, 224, 32, 2), np.float32) + 3
+    layer = nn.BatchNorm(momentum=0)
+    layer.initialize()
+    with autograd.train_mode():
+        layer(nd.NDArray(pixels.transpose(2, 3, 0, 1)))
+    expected = pixels.var(axis=(0, 1, 2), dtype=np.float64)
+    assert layer.running_var.data().asnumpy() == pytest.approx(expected, rel=1e-5)
+
+
 def test_conv2d_hands_relu_and_method_to_the_kernel(monkeypatch):
     calls, real = [], _conv.convolution
     monkeypatch.setattr(_conv, "convolution", lambda *a, **k: calls.append(k) or real(*a, **k))
