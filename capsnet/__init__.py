@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from capsnet import (
         autograd,
+        bayes,
         capsules,
         context,
         gluon,
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
         nd,
         optimizer,
         random,
+        vae,
     )
     from capsnet.api import load, train
     from capsnet.context import Context, cpu, gpu, try_gpu
@@ -33,6 +35,7 @@ __all__ = [
     "Model",
     "RunError",
     "autograd",
+    "bayes",
     "capsules",
     "context",
     "cpu",
@@ -48,6 +51,7 @@ __all__ = [
     "random",
     "train",
     "try_gpu",
+    "vae",
 ]
 
 # Where the members that are not modules live.

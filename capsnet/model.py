@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 from capsnet import gluon
+from capsnet.context import Array
 from capsnet.errors import InputError
 from capsnet.nd import NDArray
 
@@ -18,11 +19,17 @@ class Spec:
     """What a model is told about its data."""
 
     shape: tuple[int, ...]
-    """One input, without the batch axis: `(C, H, W)` for an image."""
+    """One input, without the batch axis: `(C, H, W)` for an image, `(features,)` for a table."""
     classes: tuple[str, ...]
-    """The class names. A label is an index into them."""
+    """The class names. A label is an index into them. Empty without classes."""
     train_size: int
     """The number of training rows."""
+    targets: tuple[str, ...] = ()
+    """The names of the numbers to predict. Empty unless the task is regression."""
+    steps: int = 0
+    """The updates that training will make."""
+    value_range: tuple[float, float] = (0.0, 1.0)
+    """The extremes of the training inputs before scaling. Integer pixels count as [0, 1]."""
 
 
 def setting(
@@ -46,17 +53,27 @@ class _NoOptions:
 class Model(gluon.Block):
     """A network together with its loss. Subclass it, and every command works with it.
 
-    `x` is a float32 batch with pixels in [0, 1], and `y` its class indices, also float32. `loss`
-    runs in training mode while training; everything else runs in prediction mode, unrecorded.
+    `x` is a float32 batch: pixels in [0, 1], or a table's standardised features. `y` is float32
+    too: class indices `(B,)`, or standardised targets `(B, targets)`. `loss` runs in training mode
+    while training; everything else runs in prediction mode, unrecorded.
     """
 
     Options: ClassVar[type] = _NoOptions
     """A dataclass of the model's own settings, each with a default."""
     defaults: ClassVar[Mapping[str, object]] = {}
     """Training settings that suit this model better than the general defaults."""
-    monitor: ClassVar[str] = "loss"
+    needs_labels: ClassVar[bool] = True
+    """If not, the model trains on any data, and its `y` is None."""
+    gives_probabilities: ClassVar[bool] = False
+    """Whether "scores" are class probabilities, which adds "nll", "brier" and "ece"."""
+    monitor: str = "loss"
     """The validation figure that picks the best epoch. It must be comparable across epochs."""
-    maximize: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy")
+    maximize: ClassVar[tuple[str, ...]] = (
+        "accuracy",
+        "balanced_accuracy",
+        "log_likelihood",
+        "elbo",
+    )
     """The figures for which higher is better. For all others lower is better."""
     how_to_shrink: ClassVar[str] = "make the model smaller"
     """The remedy to offer when the model does not fit in memory."""
@@ -66,30 +83,63 @@ class Model(gluon.Block):
         self.spec = spec
         self.options = self.Options() if options is None else options
 
-    def loss(self, x: NDArray, y: NDArray, step: int) -> dict[str, NDArray]:
+    @classmethod
+    def defaults_for(cls, spec: Spec, given: Mapping[str, Any]) -> Mapping[str, object]:
+        """More defaults, which depend on the data. `given` is what the user set, and it wins.
+
+        The data is open by now, so its settings cannot change, and `spec.steps` is still 0.
+        """
+        return {}
+
+    def loss(self, x: NDArray, y: Any, step: int) -> dict[str, NDArray]:
         """Named terms of shape `(B,)`, after `step` updates. The one named "loss" is minimised."""
         raise self._lacks("loss(self, x, y, step)")
 
     def predict(self, x: NDArray) -> dict[str, NDArray]:
-        """Named arrays with a row per input. A classifier gives "scores", `(B, classes)`."""
+        """Named arrays with a row per input.
+
+        A classifier gives "scores", `(B, classes)`. A regressor gives "mean", `(B, targets)`, and
+        may add "std", "model_std" and "noise_std" of that shape and "cov", `(B, targets, targets)`.
+        Those are standardised as `y` is, and reach the user in the targets' own units.
+        """
         raise self._lacks("predict(self, x)")
 
     def embed(self, x: NDArray) -> NDArray:
         """A vector per input, `(B, n)`."""
         raise self._lacks("embed(self, x)")
 
-    def figures(self, x: NDArray, y: NDArray) -> dict[str, NDArray]:
+    def figures(self, x: NDArray, y: Any) -> dict[str, NDArray]:
         """Named pictures of a few examples, with pixels in [0, 1].
 
         Each is one image `(C, H, W)`, a row `(N, C, H, W)` or a grid `(rows, N, C, H, W)`.
         """
         return {}
 
+    def reconstruct(self, x: NDArray) -> NDArray:
+        """The inputs as the model redraws them."""
+        raise self._lacks("reconstruct(self, x)")
+
+    def sample(self, count: int) -> NDArray:
+        """New inputs that the model makes up, `(count, *spec.shape)`."""
+        raise self._lacks("sample(self, count)")
+
+    def interpolate(self, start: NDArray, end: NDArray, steps: int) -> NDArray:
+        """The way from each row of `start` to that of `end`, `(B, steps, *spec.shape)`."""
+        raise self._lacks("interpolate(self, start, end, steps)")
+
     def loss_and_predictions(
-        self, x: NDArray, y: NDArray, step: int
+        self, x: NDArray, y: Any, step: int
     ) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
         """What evaluation calls. Override it where `loss` and `predict` can share a pass."""
         return self.loss(x, y, step), self.predict(x)
+
+    def slow_terms(self, x: NDArray, y: Any) -> dict[str, NDArray]:
+        """Terms of shape `(B,)` that cost too much for every epoch. `evaluate` adds them."""
+        return {}
+
+    def summarize(self, predictions: Mapping[str, Array]) -> dict[str, float]:
+        """Figures that are no mean over rows, from the NumPy predictions for a whole part."""
+        return {}
 
     def bytes_per_example(self) -> int:
         """About how much memory each row of a batch takes in a training step, if known."""

@@ -1,0 +1,1 @@
+"""Bayesian layers, likelihoods and models."""
