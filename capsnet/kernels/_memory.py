@@ -39,6 +39,20 @@ def empty(shape: Sequence[int], like: Array, dtype: DTypeLike | None = None) -> 
     return flat.reshape(shape)
 
 
+def empty_like(array: Array, shape: Sequence[int] | None = None) -> Array:
+    """As `empty`, with the axes in the order that those of `array` have in memory."""
+    shape, order = shape or array.shape, memory_order(array)
+    stored = empty([shape[axis] for axis in order], array)
+    return stored.transpose([order.index(axis) for axis in range(array.ndim)])
+
+
+def memory_order(array: Array) -> list[int]:
+    """The axes, slowest first."""
+    if array.flags.c_contiguous:
+        return list(range(array.ndim))
+    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+
+
 def zeros(shape: Sequence[int], like: Array) -> Array:
     """As `empty`, filled with 0."""
     array = empty(shape, like)

@@ -35,6 +35,7 @@ from capsnet.nd._creation import (
 )
 from capsnet.nd._indexing import one_hot, pick, slice_axis, take, topk
 from capsnet.nd._kernels import dynamic_routing, route_votes, squash
+from capsnet.nd._kron import kron
 from capsnet.nd._products import batch_dot, dot
 from capsnet.nd._reductions import argmax, argmin, log_softmax, max, mean, min, norm, softmax, sum
 from capsnet.nd._shapes import (
@@ -120,6 +121,7 @@ __all__ = [
     "full",
     "greater",
     "greater_equal",
+    "kron",
     "leaky_relu",
     "lesser",
     "lesser_equal",

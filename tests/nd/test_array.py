@@ -174,3 +174,15 @@ def test_mixing_devices_names_both(x, action, monkeypatch):
     monkeypatch.setattr(_array, "context_of", context_of)
     with pytest.raises(ValueError, match=r"cpu\(0\) and gpu\(1\)"):
         action(x, nd.NDArray(x.raw.view(Elsewhere)))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((2, 3, 4, 5), (2, 2)), ((3,), (2, 1, 4)), ((2, 3), (5, 7)), ((0, 2), (2,)), ((2,), (3, 0))],
+)
+@pytest.mark.parametrize("order", "CF")
+def test_kron_is_numpys(left, right, order):
+    random = np.random.default_rng(0)
+    a, b = (np.asarray(random.normal(size=shape), order=order) for shape in (left, right))
+    got = nd.kron(nd.NDArray(a), nd.NDArray(b)).asnumpy()
+    np.testing.assert_array_equal(got, np.kron(a, b), strict=True)

@@ -169,3 +169,20 @@ def test_dlpack_shares_the_memory_of_a_gpu(cupy, ctx):
         shared[1, value - 2] = value
         assert shared.context == ctx
     assert x.asnumpy().tolist() == [[1, 1, 1], [2, 3, 0]]
+
+
+@pytest.mark.parametrize("block", [(2, 2), (3, 7)])
+def test_kron_makes_no_sync(ctx, no_sync, block):
+    def run(device):
+        random = np.random.default_rng(0)
+        a, b = (nd.array(random.normal(size=shape), device) for shape in ((2, 3, 4), block))
+        a.attach_grad()
+        b.attach_grad()
+        with no_sync():
+            with autograd.record():
+                y = nd.kron(a.swapaxes(0, 2), b).square()
+            y.backward()
+        return y, a.grad, b.grad
+
+    for got, want in zip(run(ctx), run(mx.cpu()), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-5, equal_nan=False)
