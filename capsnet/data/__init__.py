@@ -12,19 +12,24 @@ Bad data raises `capsnet.errors.InputError`, and opening data writes nothing but
 
 from capsnet.data._batches import evaluation_batches, training_batches
 from capsnet.data._inputs import read_inputs
+from capsnet.data._kinds import AnyPreprocessing, preprocessing_from_json
 from capsnet.data._open import open_source
 from capsnet.data._part import Part
 from capsnet.data._preprocessing import Preprocessing
 from capsnet.data._source import Source
 from capsnet.data._splits import per_class, split_validation
+from capsnet.data._tables.preprocessing import TablePreprocessing
 
 __all__ = [
+    "AnyPreprocessing",
     "Part",
     "Preprocessing",
     "Source",
+    "TablePreprocessing",
     "evaluation_batches",
     "open_source",
     "per_class",
+    "preprocessing_from_json",
     "read_inputs",
     "split_validation",
     "training_batches",

@@ -30,13 +30,20 @@ def training_batches(
     The order depends on (seed, epoch) alone, and what happens to an image on (seed, epoch, row).
     Bad arguments raise at once, not at the first batch.
     """
+    spans = _spans(len(part), batch_size)
+    order = generator(seed, Stream.ORDER, epoch).permutation(len(part))
+    if not (shift or flip):
+        return (part.take(order[span]) for span in spans)
+    if part.x.ndim != 4:
+        raise InputError(
+            f"shift and flip move images, and {part.name} is a table. Set shift=0 and flip=false."
+        )
     height, width = part.x.shape[2:]
     if not 0 <= shift < min(height, width):
         raise InputError(
             f"a shift of {shift} pixels does not suit images of {height}×{width}. "
             f"Set it between 0 and {min(height, width) - 1}."
         )
-    order = generator(seed, Stream.ORDER, epoch).permutation(len(part))
     draws = generator(seed, Stream.AUGMENTATION, epoch).random((len(part), 3))
 
     def batch_of(rows: NDArray[np.int64]) -> Part:
@@ -49,7 +56,7 @@ def training_batches(
             x = _shifted(x, (draws[rows, 1:] * (2 * shift + 1)).astype(np.intp), shift, fill)
         return replace(batch, x=x)
 
-    return (batch_of(order[span]) for span in _spans(len(part), batch_size))
+    return (batch_of(order[span]) for span in spans)
 
 
 def evaluation_batches(part: Part, batch_size: int) -> Iterator[Part]:

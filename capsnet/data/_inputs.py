@@ -23,8 +23,8 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32).reshape(3, 1, 1)  # ITU-R BT
 
 
 def read_inputs(
-    paths: Iterable[str | os.PathLike[str]], preprocessing: Preprocessing
-) -> tuple[list[str], NDArray[np.float32]]:
+    paths: Iterable[str | os.PathLike[str]], preprocessing: Any, layout: Any = None
+) -> tuple[list[str], NDArray[np.float32], tuple[str, ...]]:
     """A name for each row, and the rows ALREADY preprocessed: (N, C, H, W) float32 in [0, 1].
 
     An image file is converted to the run's channels and resized, and is named by its path. A
@@ -43,7 +43,7 @@ def read_inputs(
             names += [f"{path}[{row}]" for row in range(len(blocks[-1]))]
     if not blocks:
         raise InputError("there are no inputs. Give image files, folders of them, or arrays.")
-    return names, np.concatenate(blocks)
+    return names, np.concatenate(blocks), ()
 
 
 def _files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:

@@ -1,6 +1,6 @@
-"""Rows of images with their labels."""
+"""Rows of images or features, with their labels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 class Part:
     """The training, validation or test rows of a source, or a batch of them.
 
-    `x` is (N, C, H, W) in its stored dtype. `y` is (N,) int64 indices into the class names, or
+    `x` is (N, C, H, W) images in their stored dtype, or a table's (N, features) float32. `y` is
+    (N,) int64 indices into the class names, (N, targets) float64 in the targets' own units, or
     None without labels. `name` says in messages where the rows came from.
     """
 
     x: NDArray[Any]
-    y: NDArray[np.int64] | None = None
+    y: NDArray[Any] | None = None
     name: str = "the data"
 
     def __len__(self) -> int:
@@ -24,4 +25,4 @@ class Part:
 
     def take(self, rows: NDArray[np.integer[Any]] | slice) -> "Part":
         """Those rows, in that order."""
-        return replace(self, x=self.x[rows], y=None if self.y is None else self.y[rows])
+        return Part(self.x[rows], None if self.y is None else self.y[rows], self.name)

@@ -24,13 +24,14 @@ class Preprocessing:
     """A run's image `shape` (C, H, W), and the stored values that stand for `black` and `white`.
 
     Call it on any raw images. In a loop, `conform` each part once and `scale` each batch.
-    `dtype` is that of the training images.
+    `dtype` is that of the training images, and `value_range` their extremes if they are floats.
     """
 
     shape: tuple[int, int, int]
     black: float
     white: float
     dtype: str
+    value_range: tuple[float, float] = (0.0, 1.0)
 
     @classmethod
     def fit(cls, part: Part) -> "Preprocessing":
@@ -43,9 +44,10 @@ class Preprocessing:
         low, high = float(part.x.min()), float(part.x.max())
         if not np.float32(low) < np.float32(high):
             raise InputError(f"every pixel of {part.name} is {low:g}. Check how it was saved.")
+        extremes = (low, high) if part.x.dtype.kind == "f" else (0.0, 1.0)
         if white := _usual_white(part.x.dtype, low, high):
             low, high = 0.0, white
-        return cls((channels, height, width), low, high, part.x.dtype.name)
+        return cls((channels, height, width), low, high, part.x.dtype.name, extremes)
 
     def __call__(self, x: Any, name: str = "the input") -> NDArray[np.float32]:
         """Raw images, or a single one, in any layout, as (N, C, H, W) float32 in [0, 1]."""
@@ -96,6 +98,9 @@ class Preprocessing:
         """Whether the training images were plain pictures, to which others can be rescaled."""
         return self.black == 0 and self.white in _USUAL_WHITES
 
+    def describe(self) -> str:
+        return f"images of {'x'.join(map(str, self.shape))}"
+
     def to_json(self) -> dict[str, Any]:
         """Plain values for `json.dumps`, which `from_json` takes back."""
         return {
@@ -103,6 +108,7 @@ class Preprocessing:
             "black": self.black,
             "white": self.white,
             "dtype": self.dtype,
+            "value_range": list(self.value_range),
         }
 
     @classmethod
@@ -112,11 +118,12 @@ class Preprocessing:
             channels, height, width = map(int, stored["shape"])
             black, white = float(stored["black"]), float(stored["white"])
             dtype = np.dtype(stored["dtype"]).name
+            low, high = map(float, stored.get("value_range", (0, 1)))
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise InputError(problem) from error
         if min(channels, height, width) < 1 or not -np.inf < black < white < np.inf:
             raise InputError(problem)
-        return cls((channels, height, width), black, white, dtype)
+        return cls((channels, height, width), black, white, dtype, (low, high))
 
     def _covers(self, x: NDArray[Any], low: float, high: float) -> bool:
         """Whether all but a few outliers of `x` lie in the training range."""

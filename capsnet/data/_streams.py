@@ -14,6 +14,7 @@ class Stream(IntEnum):
     PER_CLASS = 2
     ORDER = 3
     AUGMENTATION = 4
+    CALIBRATION = 5
 
 
 def generator(seed: int, stream: Stream, epoch: int = 0) -> np.random.Generator:

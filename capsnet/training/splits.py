@@ -4,9 +4,17 @@ import os
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from capsnet.data import Part, Preprocessing, Source, open_source, per_class, split_validation
+from capsnet.data import (
+    AnyPreprocessing,
+    Part,
+    Preprocessing,
+    Source,
+    open_source,
+    per_class,
+    split_validation,
+)
 from capsnet.errors import InputError
-from capsnet.training.settings import Settings
+from capsnet.training.data_settings import DataSettings
 
 Data: TypeAlias = str | os.PathLike[str] | tuple[Any, Any]
 """A data set's name or path, or arrays `(x, y)`."""
@@ -20,15 +28,24 @@ class Splits:
     """The parts of a run's data, all in one unit and with labels that index `classes`."""
 
     train: Part
-    valid: Part
+    valid: Part | None
+    calibration: Part | None
     test: Part | None
     classes: tuple[str, ...]
-    preprocessing: Preprocessing
+    targets: tuple[str, ...]
+    preprocessing: AnyPreprocessing
     names: dict[str, str | None]
     """The settings `data` and `test_data` that find these rows again, from any directory."""
+    notes: tuple[str, ...]
 
 
-def open_splits(settings: Settings, arrays: dict[str, Data]) -> Splits:
+def is_table(data: Data | None) -> bool:
+    return False
+
+
+def open_splits(
+    settings: DataSettings, arrays: dict[str, Data], *, needs_labels: bool = True
+) -> Splits:
     """Reads and checks all data for training. `arrays` stand in for the settings of their names."""
     data = arrays.get("data", settings.data)
     source = _open(data)
@@ -44,15 +61,25 @@ def open_splits(settings: Settings, arrays: dict[str, Data]) -> Splits:
     preprocessing = Preprocessing.fit(train)
     return Splits(
         _labelled(train),
-        preprocessing.conform(_labelled(valid)),
+        None if valid is None else preprocessing.conform(_labelled(valid)),
+        None,
         None if test is None else preprocessing.conform(_labelled(test)),
         source.class_names,
+        (),
         preprocessing,
         names,
+        (),
     )
 
 
-def held_out(settings: Settings, data: Data | None, classes: tuple[str, ...]) -> tuple[str, Part]:
+def held_out(
+    settings: DataSettings,
+    data: Data | None,
+    classes: tuple[str, ...],
+    preprocessing: Any,
+    *,
+    needs_labels: bool = True,
+) -> tuple[str, Part, tuple[str, ...]]:
     """The rows of `data`, or of the run's own, on which to judge a run, and what they are.
 
     They are the test part, or else the validation part. Data that the run never saw, and that
@@ -63,8 +90,10 @@ def held_out(settings: Settings, data: Data | None, classes: tuple[str, ...]) ->
     if source.name == settings.test_data:
         split = "test"
     elif source.name == settings.data and split == "all":
-        split, part = "validation", _train_and_valid(source, settings)[1]
-    return split, source.relabel(_labelled(part), classes)
+        if (valid := _train_and_valid(source, settings)[1]) is None:
+            raise InputError("this run held out no rows. Name the data to use, with --data.")
+        split, part = "validation", valid
+    return split, preprocessing.conform(source.relabel(_labelled(part), classes)), ()
 
 
 def _open(data: Data | None) -> Source:
@@ -80,10 +109,10 @@ def _name(data: Data | None, source: Source) -> str:
     return ARRAYS if isinstance(data, tuple | list) else source.name
 
 
-def _train_and_valid(source: Source, settings: Settings) -> tuple[Part, Part]:
+def _train_and_valid(source: Source, settings: DataSettings) -> tuple[Part, Part | None]:
     if source.train is None:
         raise InputError(f"{source.name} has no training part. Give data that has one.")
-    if source.valid is not None:
+    if source.valid is not None or not settings.valid_fraction:
         return source.train, source.valid
     return split_validation(source.train, settings.valid_fraction, settings.seed)
 

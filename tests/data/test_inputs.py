@@ -86,7 +86,7 @@ def test_a_folder_gives_its_pictures_in_natural_order_without_junk(tmp_path):
         write(tmp_path / folder, junk | {"a, b.png": b"junk"})
     write(tmp_path, junk | {name: png(GREY * 0 + i) for i, name in enumerate(wanted)})
     (tmp_path / "猫 photos/up").symlink_to(tmp_path)
-    names, x = read_inputs([tmp_path], run_of())
+    names, x, _ = read_inputs([tmp_path], run_of())
     assert names == [str(tmp_path / name) for name in wanted]
     check(x, np.arange(3).reshape(3, 1, 1, 1) / 255)
 
@@ -99,7 +99,7 @@ def test_array_files_give_a_name_for_each_row(tmp_path):
         "c.npz": saved(np.savez, x[..., None]),
         "d.gz": gzip.compress(idx_bytes(x)),
     }
-    names, rows = read_inputs([write(tmp_path, files) / name for name in files], run_of())
+    names, rows, _ = read_inputs([write(tmp_path, files) / name for name in files], run_of())
     assert names == [f"{tmp_path / name}[{row}]" for name in files for row in (0, 1)]
     check(rows[:, 0], np.concatenate([x] * 4) / 255)
 

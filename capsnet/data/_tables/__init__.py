@@ -1,0 +1,1 @@
+"""From the cells of a table to features and targets. docs/tables.md states every rule."""
