@@ -7,6 +7,14 @@ thread-safe. `k.vjp(...)` takes the same arguments and returns `(result, pullbac
     gu, gweight = pullback(gv)
 """
 
+from capsnet.kernels._moments.face import heaviside_moments, linear_moments, relu_moments
 from capsnet.kernels._routing.face import dynamic_routing, route_votes, squash
 
-__all__ = ["dynamic_routing", "route_votes", "squash"]
+__all__ = [
+    "dynamic_routing",
+    "heaviside_moments",
+    "linear_moments",
+    "relu_moments",
+    "route_votes",
+    "squash",
+]

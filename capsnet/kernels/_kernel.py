@@ -3,13 +3,16 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, get_args
 
 import numpy as np
 
-from capsnet.context import Array, array_module, context_of, is_gpu_array, using
+from capsnet.context import Array, array_module, context_of, is_gpu_array
 
 Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 Backward = Callable[[Sequence[Array | None], Sequence[bool]], Sequence[Array | None]]
 """From a gradient for each result and a need for each array parameter, to the latter's gradients.
@@ -39,62 +42,70 @@ class Kernel(Generic[Arguments]):
         self._face = face
         _, *parameters = inspect.signature(face).parameters.values()
         self.__signature__ = inspect.Signature(parameters)
-        self._array_names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        arrays = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        self._array_names = [p.name for p in arrays]
+        self._optional = [type(None) in get_args(p.annotation) for p in arrays]
 
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}>"
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
-        arrays = self._checked_arrays(args, kwargs)
-        with using(context_of(arrays[0])):
-            return self._face(False, *args, **kwargs)[0]
+        first = self._checked_arrays(args, kwargs)[0]
+        return _on_device_of(first, self._face)(False, *args, **kwargs)[0]
 
     def vjp(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> tuple[Any, Pullback]:
         """The kernel's result, and the pullback that differentiates it."""
         arrays = self._checked_arrays(args, kwargs)
-        ctx, dtype = context_of(arrays[0]), arrays[0].dtype
-        with using(ctx):
-            result, backward = self._face(True, *args, **kwargs)
-        shapes = [each.shape for each in (result if isinstance(result, tuple) else (result,))]
+        first = arrays[0]
+        result, backward = _on_device_of(first, self._face)(True, *args, **kwargs)
+        shapes = [each.shape for each in result] if type(result) is tuple else [result.shape]
+
+        def run_backward(gradients: Sequence[Array | None], wanted: list[bool]) -> Sequence[Array]:
+            return backward(completed(gradients, shapes[0], first), wanted)
 
         def pullback(
             *gradients: Array | None, needs: Sequence[bool] | None = None
         ) -> tuple[Array | None, ...]:
             wanted = self._wanted(arrays, needs)
-            self._check_gradients(gradients, shapes, arrays[0])
+            self._check_gradients(gradients, shapes, first)
             if not any(wanted):
                 return (None,) * len(arrays)
-            with using(ctx):
-                given = [g if g is None else g.astype(dtype, copy=False) for g in gradients]
-                if given[0] is None:
-                    given[0] = array_module(arrays[0]).zeros(shapes[0], dtype)
-                return tuple(backward(given, wanted)[: len(arrays)])
+            return tuple(_on_device_of(first, run_backward)(gradients, wanted)[: len(arrays)])
 
         return result, pullback
 
-    def _checked_arrays(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Array]:
-        """The array arguments that were given: on one device, and of one float dtype."""
+    def _checked_arrays(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Array]:
+        """The array arguments up to the last one given: on one device, and of one float dtype."""
         names = self._array_names
         if len(args) > len(names) or not (args or names[0] in kwargs):
             raise TypeError(f"{self.__name__} takes {', '.join(names)}, then options as keywords")
-        given = dict(zip(names, args, strict=False)) | {n: kwargs[n] for n in names if n in kwargs}
-        first = given[names[0]]
-        for name, array in given.items():
-            if array is None and self.__signature__.parameters[name].default is None:
+        arrays = list(args)
+        if not kwargs.keys().isdisjoint(names):
+            last = max(n for n, name in enumerate(names) if name in kwargs)
+            arrays += [kwargs.get(name) for name in names[len(args) : last + 1]]
+        self._check_alike(arrays)
+        return arrays
+
+    def _check_alike(self, arrays: Sequence[Any]) -> None:
+        names, first = self._array_names, arrays[0]
+        usual = first.dtype if type(first) is np.ndarray and first.dtype in _FLOATS else False
+        for n, array in enumerate(arrays):
+            if (type(array) is np.ndarray and array.dtype is usual) or (
+                array is None and self._optional[n]
+            ):
                 continue
-            self._check_array(name, array, first)
+            self._check_array(names[n], array, first)
             if array.dtype != first.dtype:
                 raise TypeError(
-                    f"{self.__name__}: {names[0]} is {first.dtype} but {name} is {array.dtype}. "
-                    "Convert one of them with astype."
+                    f"{self.__name__}: {names[0]} is {first.dtype} but {names[n]} is "
+                    f"{array.dtype}. Convert one of them with astype."
                 )
-        return [given.get(name) for name in names[: max(map(names.index, given)) + 1]]
 
     def _check_array(self, name: str, array: Any, first: Array) -> None:
         where = f"{self.__name__}: {name}"
         if not (isinstance(array, np.ndarray) or is_gpu_array(array)):
             raise TypeError(f"{where} must be a NumPy or CuPy array, got {type(array).__name__}")
-        if array.dtype not in (np.float32, np.float64):
+        if array.dtype not in _FLOATS:
             raise TypeError(f"{where} must be float32 or float64, got {array.dtype}")
         if context_of(array) != context_of(first):
             raise ValueError(
@@ -115,7 +126,7 @@ class Kernel(Generic[Arguments]):
                 self._check_array("the gradient", gradient, first)
                 check_shape(self.__name__, "the gradient", gradient, shape)
 
-    def _wanted(self, arrays: list[Array | None], needs: Sequence[bool] | None) -> list[bool]:
+    def _wanted(self, arrays: Sequence[Array | None], needs: Sequence[bool] | None) -> list[bool]:
         """A need for every array parameter, given or not."""
         needs = [True] * len(arrays) if needs is None else needs
         if len(needs) != len(arrays):
@@ -127,9 +138,47 @@ class Kernel(Generic[Arguments]):
         return wanted + [False] * (len(self._array_names) - len(arrays))
 
 
+def unwrapped(
+    kernel: Kernel[...],
+    differentiable: bool,
+    arrays: Sequence[Array | None],
+    options: dict[str, Any],
+) -> tuple[Any, Backward]:
+    """The face's own answer, for a caller that has set the device and makes sound gradients.
+
+    Small calls are bound by Python, and this spares them the pullback's checks.
+    """
+    kernel._check_alike(arrays)
+    return kernel._face(differentiable, *arrays, **options)
+
+
+def completed(
+    gradients: Sequence[Array | None], first_shape: tuple[int, ...], like: Array
+) -> list[Array | None]:
+    """Gradients as a `Backward` takes them: of the dtype of `like`, and the first not None."""
+    dtype = like.dtype
+    given = [g if g is None or g.dtype is dtype else g.astype(dtype, copy=False) for g in gradients]
+    if given[0] is None:
+        given[0] = array_module(like).zeros(first_shape, dtype)
+    return given
+
+
+def _on_device_of(
+    array: Array, function: Callable[Arguments, Result]
+) -> Callable[Arguments, Result]:
+    if isinstance(array, np.ndarray):
+        return function
+
+    def scoped(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with array.device:
+            return function(*args, **kwargs)
+
+    return scoped
+
+
 def check_shape(kernel: str, name: str, array: Array | None, shape: Sequence[int | str]) -> None:
     """Raise unless `array` is None or has `shape`, in which a name stands for any size."""
-    if array is None:
+    if array is None or array.shape == shape:
         return
     pairs = zip(shape, array.shape, strict=False)
     if array.ndim != len(shape) or any(not isinstance(n, str) and n != got for n, got in pairs):

@@ -34,7 +34,14 @@ from capsnet.nd._creation import (
     zeros_like,
 )
 from capsnet.nd._indexing import one_hot, pick, slice_axis, take, topk
-from capsnet.nd._kernels import dynamic_routing, route_votes, squash
+from capsnet.nd._kernels import (
+    dynamic_routing,
+    heaviside_moments,
+    linear_moments,
+    relu_moments,
+    route_votes,
+    squash,
+)
 from capsnet.nd._kron import kron
 from capsnet.nd._products import batch_dot, dot
 from capsnet.nd._reductions import argmax, argmin, log_softmax, max, mean, min, norm, softmax, sum
@@ -122,9 +129,11 @@ __all__ = [
     "greater",
     "greater_equal",
     "kron",
+    "heaviside_moments",
     "leaky_relu",
     "lesser",
     "lesser_equal",
+    "linear_moments",
     "log",
     "log1p",
     "log_softmax",
@@ -145,6 +154,7 @@ __all__ = [
     "power",
     "random",
     "relu",
+    "relu_moments",
     "repeat",
     "reshape",
     "route_votes",

@@ -5,8 +5,9 @@ from typing import Any
 
 from capsnet import kernels
 from capsnet.context import Array
+from capsnet.kernels._kernel import completed, unwrapped
 from capsnet.nd._array import NDArray
-from capsnet.nd._op import check_alike, is_tracked, op, track
+from capsnet.nd._op import check_alike, is_tracked, op, track, track_many
 
 
 def call_kernel(kernel: Any, inputs: Sequence[NDArray | None], **options: Any) -> Any:
@@ -29,6 +30,20 @@ def call_kernel(kernel: Any, inputs: Sequence[NDArray | None], **options: Any) -
 
     tracked = track(value, inputs, pullback)
     return (tracked, *map(NDArray, extras)) if extras else tracked
+
+
+def _call_moments(
+    kernel: Any, inputs: Sequence[NDArray | None], **options: Any
+) -> tuple[NDArray, NDArray]:
+    """Run a kernel whose two results both carry gradients. `inputs` has every array parameter."""
+    check_alike(*inputs)  # type: ignore[arg-type]
+    raws = [None if x is None else x.raw for x in inputs]
+    results, backward = unwrapped(kernel, True, raws, options)
+    shape, like = results[0].shape, raws[0]
+    mean, cov = track_many(
+        results, inputs, lambda gs, needs: backward(completed(gs, shape, like), needs)
+    )
+    return mean, cov
 
 
 @op
@@ -78,3 +93,31 @@ def route_votes(
         detach=detach,
         return_couplings=return_couplings,
     )
+
+
+@op
+def linear_moments(
+    mean: NDArray,
+    cov: NDArray | None,
+    weight_mean: NDArray,
+    weight_var: NDArray,
+    bias_mean: NDArray | None = None,
+    bias_var: NDArray | None = None,
+    *,
+    full: bool | None = None,
+) -> tuple[NDArray, NDArray]:
+    """The mean and covariance after a layer of uncertain weights. See `kernels.linear_moments`."""
+    inputs = mean, cov, weight_mean, weight_var, bias_mean, bias_var
+    return _call_moments(kernels.linear_moments, inputs, full=full)
+
+
+@op
+def relu_moments(mean: NDArray, cov: NDArray) -> tuple[NDArray, NDArray]:
+    """The mean and covariance of a Gaussian after ReLU. See `kernels.relu_moments`."""
+    return _call_moments(kernels.relu_moments, (mean, cov))
+
+
+@op
+def heaviside_moments(mean: NDArray, cov: NDArray) -> tuple[NDArray, NDArray]:
+    """The mean and covariance of a Gaussian after a step. See `kernels.heaviside_moments`."""
+    return _call_moments(kernels.heaviside_moments, (mean, cov))
