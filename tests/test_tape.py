@@ -106,7 +106,8 @@ def test_a_step_leaves_nothing_for_the_cycle_collector(backward):
             trainer.step(2)
 
     step()
-    gc.collect()
+    while gc.collect():  # finalizers can keep other tests' garbage through one pass
+        pass
     gc.disable()
     try:
         step()
