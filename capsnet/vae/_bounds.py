@@ -1,0 +1,48 @@
+"""Importance weights w = p(x, z) / q(z | x), and the bound log mean w. Burda et al. (2016)."""
+
+import math
+from collections.abc import Callable
+
+from capsnet import nd
+from capsnet.nd import NDArray
+
+# A weight this far under the largest adds nothing, and its gradient would be a slow subnormal.
+_NEGLIGIBLE = -50.0
+
+
+def log_mean_exp(log_weights: NDArray) -> NDArray:
+    """The logarithm of the mean weight, over axis 0."""
+    top = log_weights.detach().max(axis=0)
+    return nd.log(nd.exp(nd.maximum(log_weights - top, _NEGLIGIBLE)).mean(axis=0)) + top
+
+
+def log_likelihood(
+    log_weights: Callable[[slice, int], NDArray], rows: int, samples: int, at_once: int
+) -> NDArray:
+    """`log_mean_exp` of `samples` weights for each row, with at most `at_once` made at a time.
+
+    `log_weights(part, count)` draws `count` new ones for each row of a slice, `(count, rows)`.
+    """
+
+    def of_part(part: slice) -> NDArray:
+        total = None
+        for done in range(0, samples, at_once):
+            count = min(at_once, samples - done)
+            # A running sum needs more digits than its terms have.
+            drawn = log_weights(part, count).astype("float64")
+            piece = log_mean_exp(drawn) + math.log(count / samples)
+            total = piece if total is None else log_mean_exp(nd.stack(total, piece)) + math.log(2)
+        assert total is not None
+        return total
+
+    step = max(1, at_once // samples)
+    return nd.concat(*(of_part(slice(at, at + step)) for at in range(0, rows, step)), dim=0)
+
+
+def with_free_bits(kl: NDArray, free: float) -> NDArray:
+    """`kl` `(B, latents)`, but `free` for each latent whose mean over the batch is less than that.
+
+    Kingma et al. (2016).
+    """
+    pays = kl.detach().mean(axis=0) > free
+    return kl * pays + free * (1 - pays)

@@ -1,0 +1,169 @@
+"""The losses -log p(x | z), in nats, summed over an example's values.
+
+Each takes what a decoder gave, in the shape of `x` `(B, ...)`, and returns `(B,)`. With an axis of
+samples before that shape it returns `(S, B)`.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from capsnet import gluon, init
+from capsnet.context import Array, array_module, is_gpu_array
+from capsnet.gluon.nn._options import whole
+from capsnet.kernels._memory import contiguous
+from capsnet.nd import NDArray
+from capsnet.nd._op import check_alike, floats, op, track
+
+# Past this, log(1 + eˣ) is x or 0 to within float64's rounding.
+_SATURATED = 40.0
+_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+class BernoulliLoss(gluon.Block):
+    """Σ log(1 + e^logit) - x · logit, called as `loss(logits, x)`.
+
+    It is a true negative log-likelihood only where every x is 0 or 1. A value outside [0, 1]
+    raises, or on a GPU, which is not waited for, gives NaN.
+    """
+
+    def forward(self, logits: NDArray, x: NDArray) -> NDArray:
+        return _bernoulli(logits, x)
+
+
+class GaussianLoss(gluon.Block):
+    """Σ ½ ((x - mean) / σ)² + log σ + ½ log 2π, called as `loss(mean, x)`.
+
+    The parameter `log_std` holds log σ for each channel or feature, which is axis 1 of `x`, and
+    starts at `initial_log_std`. With None for that, there is no parameter, and
+    `loss(mean, x, log_std)` takes one in the shape of `mean`.
+
+    log σ is floored at `min_log_std`. Under the floor it keeps any gradient that would raise it.
+    """
+
+    def __init__(
+        self,
+        initial_log_std: float | None = 0.0,
+        min_log_std: float = -5.0,
+        *,
+        in_channels: int = 0,
+        **block: Any,
+    ) -> None:
+        super().__init__(**block)
+        self._floor = float(min_log_std)
+        self.log_std = None
+        if initial_log_std is not None:
+            self.log_std = self.params.get(
+                "log_std",
+                shape=(whole("in_channels", in_channels, 0),),
+                init=init.Constant(initial_log_std),
+                allow_deferred_init=True,
+            )
+
+    def forward(self, mean: NDArray, x: NDArray, log_std: NDArray | None = None) -> NDArray:
+        _check_pair("mean", mean, x)
+        if self.log_std is not None:
+            if log_std is not None:
+                raise TypeError("this loss learns log_std. To supply it, set initial_log_std=None.")
+            log_std = _per_channel(self.log_std, x)
+        elif log_std is None or log_std.shape != mean.shape:
+            got = None if log_std is None else log_std.shape
+            raise ValueError(f"expected log_std of shape {mean.shape}, got {got}")
+        return _gaussian(mean, _floored(log_std, self._floor), x)
+
+
+def _per_channel(parameter: gluon.Parameter, x: NDArray) -> NDArray:
+    if not all(parameter.shape):
+        parameter.shape = (x.shape[1],)
+    if parameter.shape != x.shape[1:2]:
+        raise ValueError(f"expected {parameter.shape[0]} channels on axis 1, got shape {x.shape}")
+    return parameter.data().reshape((-1,) + (1,) * (x.ndim - 2))
+
+
+@op
+def _bernoulli(logits: NDArray, x: NDArray) -> NDArray:
+    _check_pair("logits", logits, x)
+    xp, target = floats(x)
+    logit = contiguous(logits.raw)
+    # One exponential serves the value and the gradient, and most passes work in place.
+    denominator = logit.clip(-_SATURATED, _SATURATED)
+    xp.exp(denominator, out=denominator)
+    denominator += 1
+    each = xp.log(denominator)
+    xp.maximum(each, logit, out=each)
+    each -= target * logit
+
+    def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array, Array]:
+        g = _over_values(g, target)
+        glogit = xp.divide(-1, denominator)
+        glogit += 1
+        glogit -= target
+        glogit *= g
+        return glogit, -g * logit if needs[1] else None
+
+    return track(_if_in_unit_range(_total(each, target), target), (logits, x), pullback)
+
+
+def _if_in_unit_range(loss: Array, x: Array) -> Array:
+    if not x.size:
+        return loss
+    low, high = x.min(), x.max()
+    valid = (low >= 0) & (high <= 1)
+    if is_gpu_array(x):
+        return array_module(x).where(valid, loss, math.nan)
+    if not valid:
+        raise ValueError(
+            f"expected x from 0 to 1, got values from {low:g} to {high:g}. Scale them, as by "
+            "dividing pixels by 255, or use GaussianLoss."
+        )
+    return loss
+
+
+@op
+def _gaussian(mean: NDArray, log_std: NDArray, x: NDArray) -> NDArray:
+    check_alike(mean, log_std)
+    xp, target = floats(x)
+    inverse = xp.exp(-log_std.raw)
+    score = contiguous(mean.raw) - target
+    score *= inverse
+    each = score * score
+    each += 2 * (log_std.raw + _LOG_SQRT_2PI)
+
+    def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array, Array, Array]:
+        g = _over_values(g, target)
+        gmean = g * score
+        glog_std = g - gmean * score if needs[1] else None
+        gmean *= inverse
+        return gmean, glog_std, -gmean if needs[2] else None
+
+    return track(0.5 * _total(each, target), (mean, log_std, x), pullback)
+
+
+@op
+def _floored(log_std: NDArray, floor: float) -> NDArray:
+    """max(log_std, floor). With its true gradient, a value that sank too far would stay there."""
+    xp, raw = floats(log_std)
+    return track(
+        xp.maximum(raw, floor), (log_std,), lambda g, needs: (g * ((raw >= floor) | (g < 0)),)
+    )
+
+
+def _total(each: Array, x: Array) -> Array:
+    """The sum over each example's values."""
+    return each.reshape(*each.shape[: 1 - x.ndim], math.prod(x.shape[1:])).sum(axis=-1)
+
+
+def _over_values(g: Array, x: Array) -> Array:
+    """The gradient of `_total`, ready to broadcast."""
+    return g.reshape(g.shape + (1,) * (x.ndim - 1))
+
+
+def _check_pair(name: str, decoded: NDArray, x: NDArray) -> None:
+    check_alike(decoded, x)
+    if x.ndim < 2:
+        raise ValueError(f"expected x of shape (B, ...) with two or more axes, got {x.shape}")
+    if x.shape not in (decoded.shape, decoded.shape[1:]):
+        raise ValueError(
+            f"expected {name} of shape {x.shape}, or with an axis of samples before that, "
+            f"got {decoded.shape}"
+        )
