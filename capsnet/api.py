@@ -26,13 +26,20 @@ class _BuiltIn(NamedTuple):
     home: str
     summary: str
 
+    @property
+    def package(self) -> str:
+        return self.home.partition(":")[0]
+
 
 MODELS = {
     "capsnet": _BuiltIn(
         "capsnet.capsules:CapsNet", "the capsule net of Sabour et al. (2017), with its decoder"
     ),
+    "dvi": _BuiltIn("capsnet.bayes:DVI", "a Bayesian net for tables, with uncertainty in one pass"),
+    "dvi-cnn": _BuiltIn("capsnet.bayes:DVICNN", "a Bayesian convolutional net for images"),
+    "vae": _BuiltIn("capsnet.vae:VAE", "a dense variational autoencoder; needs no labels"),
+    "conv-vae": _BuiltIn("capsnet.vae:ConvVAE", "a convolutional one, for images of any size"),
 }
-_DEFAULT_MODEL = "capsnet"
 
 
 def train(
@@ -47,9 +54,9 @@ def train(
 ) -> Run:
     """Trains a model as `capsnet train` does, and returns the run with its best epoch's weights.
 
-    `model` is a built-in name, "module:Class" or a subclass of `Model`. `data` and `test_data` are
-    a name, a path or arrays `(x, y)`. Any other keyword is a setting, such as `epochs=3`, and
-    overrides the JSON or TOML file `config`.
+    `model` is a built-in name, "module:Class" or a subclass of `Model`; by default "capsnet" for
+    images and "dvi" for tables. `data` and `test_data` are a name, a path or arrays `(x, y)`. Any
+    other keyword is a setting, such as `epochs=3`, and overrides the JSON or TOML file `config`.
 
     A callback has any of `on_step(run, terms)`, `on_epoch(run, figures)` and `on_end(run)`; a
     plain function is called each epoch. `verbose=False` keeps stderr quiet.
@@ -72,10 +79,13 @@ def train_with(
     """`train` for settings whose names come from a user, and so must not be taken for keywords."""
     from capsnet.training import start
     from capsnet.training.settings import read_config
+    from capsnet.training.splits import is_table
 
     filed = {} if config is None else read_config(_path(config))
-    name, model_class = _choose_model(model, filed.get("model", _DEFAULT_MODEL), config)
-    given = {**filed, **settings, "model": name}
+    given = {**filed, **settings}
+    if model is None and "model" not in filed:
+        model = "dvi" if is_table(given.get("data")) else "capsnet"
+    given["model"], model_class = _choose_model(model, filed.get("model"), config)
     return start.train(model_class, given, _path(out) if out else None, callbacks, verbose)
 
 
@@ -83,6 +93,8 @@ def load(
     run: str | os.PathLike[str],
     model: str | type[Model] | None = None,
     device: str = "auto",
+    *,
+    verbose: bool = True,
     **settings: Any,
 ) -> Run:
     """Opens a run's folder, at its best epoch, or one of its `.h5` files.
@@ -90,11 +102,14 @@ def load(
     A run of a model that is not built in needs `model` again, because opening a file never
     imports code. Any other keyword changes a stored setting, such as `batch_size=10`.
     """
-    return load_with({**settings, "device": device}, run, model)
+    return load_with({**settings, "device": device}, run, model, verbose)
 
 
 def load_with(
-    settings: Mapping[str, Any], run: str | os.PathLike[str], model: str | type[Model] | None
+    settings: Mapping[str, Any],
+    run: str | os.PathLike[str],
+    model: str | type[Model] | None,
+    verbose: bool = True,
 ) -> Run:
     """`load`, as `train_with` is `train`."""
     from capsnet.training import checkpoint, folder
@@ -103,7 +118,7 @@ def load_with(
     path = _path(run)
     stored = checkpoint.read(folder.find_checkpoint(path))
     name, model_class = _choose_model(model, stored.settings.get("model"), path)
-    return reopen(path, stored, model_class, {"device": "auto", **settings, "model": name})
+    return reopen(path, stored, model_class, {"device": "auto", **settings, "model": name}, verbose)
 
 
 def _choose_model(
@@ -131,7 +146,7 @@ def _choose_model(
     if not (isinstance(found, type) and issubclass(found, Model)):
         raise InputError(f"the model must be a subclass of capsnet.Model, got {found!r}")
     for name, built_in in MODELS.items():
-        if found is _import(built_in.home):
+        if found.__module__.startswith(built_in.package) and found is _import(built_in.home):
             return name, found
     return asked if isinstance(asked, str) else f"{found.__module__}:{found.__name__}", found
 

@@ -141,6 +141,10 @@ class Model(gluon.Block):
         """Figures that are no mean over rows, from the NumPy predictions for a whole part."""
         return {}
 
+    def describe(self) -> str:
+        """A line on the choices that were made, which training shows at its start."""
+        return ""
+
     def bytes_per_example(self) -> int:
         """About how much memory each row of a batch takes in a training step, if known."""
         return 0

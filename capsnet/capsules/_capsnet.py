@@ -117,10 +117,14 @@ class CapsNet(Model):
         chosen = multi_hot(_lengths(capsules).argmax(axis=1), capsules)
         return (capsules * chosen.expand_dims(2)).sum(axis=1)
 
+    def reconstruct(self, x: NDArray) -> NDArray:
+        """The inputs, redrawn from the predicted class's capsule."""
+        return self.decoder(self(x))
+
     def figures(self, x: NDArray, y: NDArray) -> dict[str, NDArray]:
-        """Inputs, each above its reconstruction from the predicted class's capsule."""
+        """Inputs, each above its reconstruction."""
         x = x[:_SHOWN]
-        return {"reconstructions": nd.stack(x, self.decoder(self(x)))}
+        return {"reconstructions": nd.stack(x, self.reconstruct(x))}
 
     def bytes_per_example(self) -> int:
         options, classes = self.options, len(self.spec.classes)

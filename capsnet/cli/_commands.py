@@ -26,8 +26,8 @@ _MODELS = "\b\nModels:\n" + "\n".join(
     ]
 )
 _DATA = (
-    "fashion-small (bundled), mnist, fashion-mnist, cifar10, a .npz file, or a folder of IDX or "
-    "CIFAR files."
+    "fashion-small (bundled), mnist, fashion-mnist, cifar10, toy-regression, a table (.csv, .tsv, "
+    ".txt, .xlsx), a .npz file, or a folder of IDX or CIFAR files."
 )
 
 
@@ -81,7 +81,7 @@ def _settings(pairs: tuple[str, ...], **flags: object) -> dict[str, Any]:
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, such as --set shift=2; got {pair!r}")
         settings[key.strip()] = value
-    return settings | {key: value for key, value in flags.items() if value is not None}
+    return settings | {key: value for key, value in flags.items() if value not in (None, ())}
 
 
 @click.group(
@@ -91,7 +91,7 @@ def _settings(pairs: tuple[str, ...], **flags: object) -> dict[str, Any]:
 )
 @click.version_option(__version__, prog_name="capsnet", message="%(prog)s %(version)s")
 def main() -> None:
-    """Train capsule networks, and use them."""
+    """Train capsule networks, Bayesian networks and VAEs, and use them."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A class or a path may have letters that the console's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -103,10 +103,12 @@ def main() -> None:
         "train",
         "train --data fashion-mnist --epochs 3",
         "train --data mine.npz --set channels=64 --set types=8 --out runs/small",
+        "train --data houses.csv --target price",
     )
 )
 @click.option("--data", metavar="NAME|PATH", help=_DATA)
 @click.option("--test-data", metavar="PATH", help="Test data, in place of the source's own.")
+@click.option("--target", metavar="COLUMN", multiple=True, help="What to predict. Repeatable.")
 @click.option("--out", metavar="RUN", help="The run's folder; by default runs/<model>-<n>.")
 @click.option("--epochs", type=int, metavar="N", help="Passes over the training rows.")
 @click.option("--lr", type=float, metavar="X", help="The learning rate.")
@@ -117,7 +119,8 @@ def main() -> None:
 def train(out: str | None, config: str | None, **flags: Any) -> None:
     """Train a model and test its best epoch.
 
-    With no arguments, this trains the CapsNet on a bundled slice of Fashion-MNIST.
+    With no arguments, this trains the CapsNet on a bundled slice of Fashion-MNIST. Without
+    --model, images get capsnet and tables dvi.
     """
     settings = _settings(**flags)
     run = api.train_with(settings, settings.pop("model", None), out, config)
@@ -142,17 +145,22 @@ def evaluate(run: str, data: str | None, as_json: bool, **flags: Any) -> None:
 
 @main.command(
     epilog=_examples(
-        "predict runs/capsnet-1 shoe.png", "predict runs/capsnet-1 photos/ --out answers.csv"
+        "predict runs/capsnet-1 shoe.png",
+        "predict runs/capsnet-1 photos/ --out answers.csv",
+        "predict runs/dvi-1 new-houses.csv --level 0.95",
     )
 )
 @click.argument("run")
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("--out", metavar="FILE.csv", help="Write the table here, not to stdout.")
+@click.option(
+    "--level", type=float, metavar="P", help="The intervals' probability; by default 0.9."
+)
 @_model_flags
 def predict(run: str, inputs: tuple[str, ...], out: str | None, **flags: Any) -> None:
     """Predict for new inputs, as a CSV table.
 
-    An INPUT is an image file, a folder of them, or a .npy, .npz or IDX file of images.
+    An INPUT is a table, an image file, a folder of images, or a .npy, .npz or IDX file.
     """
     from capsnet.export import predictions
 
@@ -160,7 +168,7 @@ def predict(run: str, inputs: tuple[str, ...], out: str | None, **flags: Any) ->
         predictions.check_destination(Path(out))
     loaded = _load(run, flags)
     names, outputs = loaded.predict_files(inputs)
-    table = predictions.as_csv(names, outputs, loaded.classes)
+    table = predictions.as_csv(names, outputs, loaded.classes, loaded.targets)
     if out:
         predictions.save_csv(Path(out), table)
     click.echo(f"{out}\n" if out else table, nl=False)
@@ -175,7 +183,7 @@ def predict(run: str, inputs: tuple[str, ...], out: str | None, **flags: Any) ->
 def plot(run: str, kinds: tuple[str, ...], out: str | None, data: str | None, **flags: Any) -> None:
     """Draw a run's figures as PNG files.
 
-    A KIND is curves, or one of the model's own figures, such as reconstructions. By default all.
+    A KIND is curves, or one of the model's figures, such as reconstructions or fit. By default all.
     """
     for path in _load(run, flags).plot(*kinds, out=out, data=data):
         click.echo(path)

@@ -4,49 +4,59 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from capsnet._text import printable
 from capsnet.api import MODELS
 
 if TYPE_CHECKING:
     from capsnet.training.run import Run
 
-_SHARES = ("accuracy", "balanced_accuracy", "recall", "precision")
+_SHARES = ("accuracy", "balanced_accuracy", "recall", "precision", "coverage90")
+_HEADLINES = ("accuracy", "nll", "ece", "log_likelihood", "rmse", "coverage90", "elbo")
+_BREAKDOWNS = {"per_class": "class", "per_target": "target"}
 
 
 def finished(run: "Run") -> str:
     """The result of training, its pictures, and commands to try next."""
-    result, model = run.result, run.settings["model"]
-    name = "accuracy" if "accuracy" in result else "loss"
-    lines = [
-        f"{result['split']} {name} {_number(name, result[name])} on {result['count']:,} rows, "
-        f"with the weights of epoch {run.epoch}, the best in validation",
-        *(f"{path.stem}: {path}" for path in run.pictures),
-        "",
-        "Next:",
-    ]
+    model = run.settings["model"]
+    lines = [_result(run), *(f"{path.stem}: {path}" for path in run.pictures), "", "Next:"]
     # A leading dash would be read as a flag.
     where = f"./{run.path}" if str(run.path).startswith("-") else str(run.path)
     again = [] if model in MODELS else ["--model", model]
-    commands = [["evaluate", where, *again], ["predict", where, "your-image.png", *again]]
+    example = "your-table.csv" if len(run.model.spec.shape) == 1 else "your-image.png"
+    rows = [] if run.result else ["--data", "held-out-data"]
+    commands = [["evaluate", where, *rows, *again], ["predict", where, example, *again]]
     if run.settings["data"] == "fashion-small":
-        commands.append(["train", "--data", "fashion-mnist", "--epochs", "3", *again])
+        named = [] if model == "capsnet" else ["--model", model]
+        commands.append(["train", "--data", "fashion-mnist", "--epochs", "3", *named])
     return "\n".join(lines + [f"  capsnet {shlex.join(command)}" for command in commands])
 
 
+def _result(run: "Run") -> str:
+    if not run.result:
+        return f"trained for {run.epoch} epochs, with no rows held out to measure the result on"
+    names = [name for name in _HEADLINES if name in run.result] or ["loss"]
+    figures = ", ".join(f"{_words(name)} {_number(name, run.result[name])}" for name in names)
+    why = "the best in validation" if "valid_loss" in run.history[0] else "the last"
+    return (
+        f"{run.result['split']} {figures} on {run.result['count']:,} rows, "
+        f"with the weights of epoch {run.epoch}, {why}"
+    )
+
+
 def evaluation(figures: Mapping[str, Any]) -> str:
-    """The figures of `Run.evaluate`, and below them a table of the classes."""
+    """The figures of `Run.evaluate`, and below them a table of the classes or the targets."""
+    rows = [[_words(k), _number(k, value)] for k, value in figures.items() if k not in _BREAKDOWNS]
+    tables = [_breakdown(title, figures[k]) for k, title in _BREAKDOWNS.items() if k in figures]
+    return "\n\n".join([_table(rows), *tables])
+
+
+def _breakdown(title: str, entries: Mapping[str, Mapping[str, object]]) -> str:
+    columns = list(next(iter(entries.values())))
     rows = [
-        [name.replace("_", " "), _number(name, value)]
-        for name, value in figures.items()
-        if name != "per_class"
+        [printable(label), *(_number(name, values[name]) for name in columns)]
+        for label, values in entries.items()
     ]
-    if "per_class" not in figures:
-        return _table(rows)
-    columns = ("recall", "precision", "count")
-    classes = [
-        [_printable(label), *(_number(name, values[name]) for name in columns)]
-        for label, values in figures["per_class"].items()
-    ]
-    return f"{_table(rows)}\n\n{_table([['class', *columns], *classes])}"
+    return _table([[title, *map(_words, columns)], *rows])
 
 
 def installation(facts: Mapping[str, Any]) -> str:
@@ -63,14 +73,16 @@ def installation(facts: Mapping[str, Any]) -> str:
 
 
 def _number(name: str, value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.2%}" if name in _SHARES else f"{value:.4f}"
-    return "-" if value is None else str(value)
+    if not isinstance(value, float):
+        return "-" if value is None else str(value)
+    if name in _SHARES:
+        return f"{value:.2%}"
+    # An error in the target's units can be of any size.
+    return f"{value:.5g}" if name == "rmse" else f"{value:.4f}"
 
 
-def _printable(text: str) -> str:
-    """A class name must not break a row or send the terminal commands."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+def _words(name: str) -> str:
+    return name.replace("_", " ")
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:

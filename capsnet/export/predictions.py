@@ -16,9 +16,14 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 
-def as_csv(inputs: Sequence[str], outputs: Mapping[str, Array], classes: Sequence[str]) -> bytes:
-    """A row per input and a column per number in `outputs`, in UTF-8."""
-    columns = [("input", np.array(inputs, dtype=object)), *_columns(outputs, classes)]
+def as_csv(
+    inputs: Sequence[str],
+    outputs: Mapping[str, Array],
+    classes: Sequence[str],
+    targets: Sequence[str] = (),
+) -> bytes:
+    """A row per input and a column per number in `outputs`, but for a covariance, in UTF-8."""
+    columns = [("input", np.array(inputs, dtype=object)), *_columns(outputs, classes, targets)]
     rows = zip(*(values for _, values in columns), strict=True)
     lines = [_line(name for name, _ in columns), *map(_line, rows)]
     # A file name need not be valid Unicode.
@@ -40,14 +45,20 @@ def save_csv(path: Path, table: bytes) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another --out.") from None
 
 
-def _columns(outputs: Mapping[str, Array], classes: Sequence[str]) -> Iterator[tuple[str, Array]]:
+def _columns(
+    outputs: Mapping[str, Array], classes: Sequence[str], targets: Sequence[str]
+) -> Iterator[tuple[str, Array]]:
     for name, values in outputs.items():
+        if name == "cov" and targets:
+            continue
         if name == "prediction" and classes:
             yield name, np.array(classes, dtype=object)[values.astype(np.intp)]
         elif name == "scores":
             yield from zip((f"score_{label}" for label in classes), values.T, strict=True)
         elif values.ndim == 1:
             yield name, values
+        elif values.shape[1:] == (len(targets),):
+            yield from zip((f"{name}_{target}" for target in targets), values.T, strict=True)
         else:
             for index, column in enumerate(values.reshape(len(values), -1).T):
                 yield f"{name}_{index}", column
@@ -62,7 +73,8 @@ def _line(values: Iterable[object]) -> str:
 
 def _cell(value: object) -> str:
     """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
-    text = str(value)
+    # A float64 is a float32 in other units, whose further digits are noise.
+    text = str(float(f"{value:.10g}")) if isinstance(value, float) else str(value)
     if isinstance(value, str) and _FORMULA.match(text) and not _NUMBER.fullmatch(text):
         return "'" + text
     return text

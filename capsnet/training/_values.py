@@ -4,7 +4,7 @@ import math
 import operator
 import os
 from collections.abc import Mapping, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -61,7 +61,7 @@ def _convert(value: object, kind: Any) -> Any:
     if origin is Literal:
         return arguments[[str(choice) for choice in arguments].index(str(value))]
     if origin is tuple:
-        return tuple(_convert(item, arguments[0]) for item in _items(value))
+        return tuple(_convert(item, arguments[0]) for item in _items(value, arguments[0]))
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, str) and kind is not str:
@@ -79,9 +79,11 @@ def _first_that_fits(value: object, kinds: Sequence[Any]) -> Any:
     raise ValueError(value)
 
 
-def _items(value: object) -> Sequence[object]:
+def _items(value: object, kind: Any) -> Sequence[object]:
     if isinstance(value, str):
-        return [item for item in value.strip("[]() ").split(",") if item.strip()]
+        # Text stays whole, since a name may hold commas and brackets.
+        pieces = [value] if kind is str else value.strip("[]() ").split(",")
+        return [piece for piece in pieces if piece.strip()]
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -100,6 +102,8 @@ def _scalar(value: Any, kind: Any) -> object:
     elif kind in (int, float) and isinstance(value, Real):
         if math.isfinite(value) and (kind is float or float(value).is_integer()):
             return kind(value)
+    elif kind is str and isinstance(value, Integral):
+        return str(value)  # a column or a sheet, by its number
     elif isinstance(value, kind):
         return value
     raise ValueError(value)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from capsnet.context import Array, to_host
-from capsnet.data import Preprocessing
+from capsnet.data import AnyPreprocessing, preprocessing_from_json
 from capsnet.errors import InputError
 from capsnet.formats.atomic import whole_file
 from capsnet.model import Spec
@@ -35,9 +35,11 @@ class Checkpoint:
 
     settings: dict[str, Any]
     spec: Spec
-    preprocessing: Preprocessing
+    preprocessing: AnyPreprocessing
     place: Place
     parameters: dict[str, Array]
+    calibration: Array | None = None
+    """Held-out rows' errors, for conformal intervals: see `Targets`."""
 
 
 def write(path: Path, checkpoint: Checkpoint, optimizer: Mapping[str, Array] | None = None) -> None:
@@ -59,6 +61,8 @@ def write(path: Path, checkpoint: Checkpoint, optimizer: Mapping[str, Array] | N
             text = json.dumps(note, allow_nan=False)
             file.create_dataset(name, data=np.array([text.encode()]), fletcher32=True)
         _write_arrays(file.create_group("parameters"), checkpoint.parameters)
+        if checkpoint.calibration is not None:
+            _write_arrays(file, {"calibration": checkpoint.calibration})
         if optimizer is not None:
             _write_arrays(file.create_group("optimizer"), optimizer)
     with whole_file(path) as temporary:
@@ -97,13 +101,15 @@ def _contents(file: Any) -> Checkpoint:
     def note(name: str) -> dict[str, Any]:
         return dict(json.loads(file[name][0]))
 
-    spec, parameters = note("spec"), file["parameters"]
+    spec: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in note("spec").items()}
+    parameters = file["parameters"]
     return Checkpoint(
         note("settings"),
-        Spec(tuple(spec["shape"]), tuple(spec["classes"]), spec["train_size"]),
-        Preprocessing.from_json(note("preprocessing")),
+        Spec(**spec),
+        preprocessing_from_json(note("preprocessing")),
         Place(**note("place")),
         {name: parameters[name][...] for name in parameters},
+        file["calibration"][...] if "calibration" in file else None,
     )
 
 

@@ -6,20 +6,27 @@ from collections.abc import Mapping
 from capsnet.errors import InputError
 from capsnet.model import Model
 from capsnet.nd import NDArray
+from capsnet.training.targets import SPREADS
 
 
-def check_terms(model: Model, terms: object, rows: int) -> None:
-    shapes = _shapes(model, "loss", terms)
-    if "loss" not in shapes:
+def check_terms(model: Model, terms: object, rows: int, method: str = "loss") -> None:
+    shapes = _shapes(model, method, terms)
+    if method == "loss" and "loss" not in shapes:
         raise _broken(model, "loss", 'a term named "loss"', list(shapes))
     for name, shape in shapes.items():
         if shape != (rows,):
-            raise _broken(model, "loss", f"one {name!r} per row, of shape {(rows,)}", shape)
+            raise _broken(model, method, f"one {name!r} per row, of shape {(rows,)}", shape)
 
 
 def check_outputs(model: Model, outputs: object, rows: int) -> None:
-    for name, shape in _shapes(model, "predict", outputs).items():
-        wanted = (rows, len(model.spec.classes)) if name == "scores" else (rows, *shape[1:])
+    shapes = _shapes(model, "predict", outputs)
+    known: dict[str, tuple[int, ...]] = {"scores": (len(model.spec.classes),)}
+    if model.needs_labels and (targets := len(model.spec.targets)):
+        known = dict.fromkeys(("mean", *SPREADS), (targets,)) | {"cov": (targets, targets)}
+        if "mean" not in shapes:
+            raise _broken(model, "predict", '"mean", since the task is regression', list(shapes))
+    for name, shape in shapes.items():
+        wanted = (rows, *known.get(name, shape[1:]))
         if shape != wanted:
             raise _broken(model, "predict", f"{name!r} of shape {wanted}", shape)
 

@@ -1,6 +1,5 @@
 """The one training loop."""
 
-import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from capsnet.model import Model
 from capsnet.nd import NDArray
 from capsnet.training import checkpoint, folder
 from capsnet.training.callbacks import Callbacks
+from capsnet.training.evaluation import evaluate
 from capsnet.training.measures import Means
 from capsnet.training.optimizing import make_trainer
 from capsnet.training.progress import Progress
@@ -33,7 +33,7 @@ class Loop:
         self._callbacks, self._progress = callbacks, progress
         self._runner = run._runner
         self._settings = self._runner.settings
-        self._steps = math.ceil(len(splits.train) / self._settings.batch_size)
+        self._steps = self._settings.steps_per_epoch(len(splits.train))
         self._trainer = make_trainer(run.model, self._settings, self._steps, self._runner.ctx)
         self._best_epoch = 0
 
@@ -50,13 +50,14 @@ class Loop:
             self._save()
             self._progress.epoch(figures, f"valid_{monitored(run.model)}", is_best)
             self._callbacks.fire("on_epoch", run, dict(figures))
-        if self._best_epoch != run.epoch:
+        if self._best_epoch != run.epoch or self._splits.calibration:
             run._restore(checkpoint.read(run.path / folder.BEST))
 
     def _epoch(self) -> dict[str, float]:
         run, started = self._run, time.perf_counter()
         training = self._pass_over_training_rows()
-        validation = self._runner.evaluate(self._splits.valid, run.step)
+        valid = self._splits.valid
+        validation = {} if valid is None else evaluate(self._runner, valid, run.step)
         require_finite(validation, f"validation failed in epoch {run.epoch + 1}", self._remedy())
         run.epoch += 1
         return {
@@ -108,7 +109,9 @@ class Loop:
         return figures
 
     def _beats_best(self, figures: Mapping[str, float]) -> bool:
-        """Of epochs that tie on the monitored figure, the one with the lower loss is better."""
+        """A tie goes to the lower loss. Without validation rows, the last epoch counts."""
+        if self._splits.valid is None:
+            return True
         name = monitored(self._run.model)
         sign = -1 if name in self._run.model.maximize else 1
 
@@ -125,13 +128,20 @@ class Loop:
             self._require_finite_arrays(weights | state)
         place = checkpoint.Place(run.epoch, run.step, self._best_epoch, run.history)
         stored = checkpoint.Checkpoint(
-            run.settings, run.model.spec, self._runner.preprocessing, place, weights
+            run.settings, run.model.spec, self._runner.preprocessing, place, weights, self._errors()
         )
         with self._writing():
             if run.epoch and run.epoch == self._best_epoch:
                 checkpoint.write(run.path / folder.BEST, stored)
             checkpoint.write(run.path / folder.LAST, stored, state)
             folder.write_history(run.path, run.history)
+
+    def _errors(self) -> Array | None:
+        """What calibrates the intervals of the present weights."""
+        part, targets = self._splits.calibration, self._runner.targets
+        if part is None or targets is None:
+            return None
+        return targets.errors_of(self._runner.answers(part), part.y)
 
     def _require_finite_arrays(self, arrays: Mapping[str, Array]) -> None:
         for name, array in arrays.items():
@@ -160,15 +170,16 @@ class Loop:
 
 def epoch_batches(runner: Runner, part: Part, epoch: int) -> Iterator[Part]:
     settings = runner.settings
-    return training_batches(
-        part,
-        settings.batch_size,
-        seed=settings.seed,
-        epoch=epoch,
-        shift=settings.shift,
-        flip=settings.flip,
-        fill=runner.preprocessing.black,
-    )
+    for number in range(epoch * settings.passes, (epoch + 1) * settings.passes):
+        yield from training_batches(
+            part,
+            settings.batch_size,
+            seed=settings.seed,
+            epoch=number,
+            shift=settings.shift,
+            flip=settings.flip,
+            fill=runner.preprocessing.black,
+        )
 
 
 def monitored(model: Model) -> str:

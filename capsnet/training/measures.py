@@ -1,7 +1,6 @@
 """Figures over many batches. They stay on the device until they are asked for."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -38,28 +37,3 @@ class Means:
 
 def _download(scalars: Sequence[Array]) -> list[float]:
     return list(to_host(array_module(scalars[0]).stack(scalars)).tolist())
-
-
-def classification(predicted: Array, labels: Array, classes: Sequence[str]) -> dict[str, Any]:
-    """Accuracy, its mean over the classes that occur, and each class's recall and precision.
-
-    A ratio with nothing to count, such as the precision of a class never predicted, is None.
-    """
-    hits, rows, claims = (
-        np.bincount(indices, minlength=len(classes)).tolist()
-        for indices in (labels[predicted == labels], labels, predicted)
-    )
-    per_class = {
-        name: {"recall": _ratio(hit, count), "precision": _ratio(hit, claimed), "count": count}
-        for name, hit, count, claimed in zip(classes, hits, rows, claims, strict=True)
-    }
-    recalls = [hit / count for hit, count in zip(hits, rows, strict=True) if count]
-    return {
-        "accuracy": sum(hits) / len(labels),
-        "balanced_accuracy": sum(recalls) / len(recalls),
-        "per_class": per_class,
-    }
-
-
-def _ratio(part: int, whole: int) -> float | None:
-    return part / whole if whole else None

@@ -1,15 +1,20 @@
 """What training shows on stderr: its plan, a bar on a terminal, and a line per epoch."""
 
 import sys
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
 
+from capsnet._text import printable
+from capsnet.model import Model
 from capsnet.training import hardware
 from capsnet.training.runner import Runner
 from capsnet.training.splits import Splits
+
+_SECONDS_BETWEEN_LINES = 10
 
 
 class Progress:
@@ -20,23 +25,26 @@ class Progress:
     def plan(self, splits: Splits, out: object) -> None:
         """Says what was found and what will be used."""
         settings, model, ctx = self._runner.settings, self._runner.model, self._runner.ctx
-        shape = "x".join(map(str, model.spec.shape))
-        tests = "no test part" if splits.test is None else f"{len(splits.test):,} test"
+        passes = f" of {settings.passes:,} passes" * (settings.passes > 1)
         changes = [f"shifts up to {settings.shift}"] * (settings.shift > 0)
         changes += ["flips"] * settings.flip
         lines = {
-            "data": f"{settings.data}, images of {shape}",
-            "split": f"{len(splits.train):,} training, {len(splits.valid):,} validation, {tests}",
-            "task": f"classification into {len(splits.classes)} classes",
+            "data": f"{settings.data}, {splits.preprocessing.describe()}",
+            "split": _sizes(splits),
+            "task": _task(model),
             "model": f"{settings.model}, {hardware.count_weights(model):,} parameters",
-            "training": f"epochs {settings.epochs}, batch {settings.batch_size}, "
-            f"{settings.optimizer} at {settings.lr:g} ({settings.schedule}), "
-            + (" and ".join(changes) or "no augmentation"),
+            "": model.describe(),
+            "training": f"epochs {settings.epochs}{passes}, batch {settings.batch_size}, "
+            f"{settings.optimizer} at {settings.lr:g} ({settings.schedule})"
+            + (f", {' and '.join(changes) or 'no augmentation'}" * (len(model.spec.shape) > 1)),
             "device": hardware.describe_device(ctx),
             "run": out,
         }
         for label, text in lines.items():
-            self._say(f"{label:<10}{text}")
+            if text:
+                self._say(f"{label:<10}{text}")
+        for note in splits.notes:
+            self._say(f"{'note':<10}{note}")
         for note in hardware.missed_speed(ctx, settings.device):
             self._say(f"Warning: {note}")
 
@@ -51,8 +59,8 @@ class Progress:
 
     def epoch(self, figures: Mapping[str, float], monitor: str, is_best: bool) -> None:
         shown = dict.fromkeys(("train_loss", "valid_loss", monitor))
-        numbers = "  ".join(f"{name} {figures[name]:.4f}" for name in shown)
-        mark = "  best" if is_best else ""
+        numbers = "  ".join(f"{name} {figures[name]:.4f}" for name in shown if name in figures)
+        mark = "  best" if is_best and monitor in figures else ""
         title = self._title(int(figures["epoch"]))
         self._say(f"{title}  {numbers}  {figures['seconds']:.1f} s{mark}")
 
@@ -61,5 +69,47 @@ class Progress:
         return f"epoch {epoch:>{len(str(epochs))}}/{epochs}"
 
     def _say(self, line: str) -> None:
-        if self._verbose:
-            print(line, file=sys.stderr, flush=True)
+        say([line], self._verbose)
+
+
+def say(lines: Iterable[str], verbose: bool) -> None:
+    for line in lines if verbose else ():
+        print(printable(line), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def rows_done(total: int, verbose: bool) -> Iterator[Callable[[int], None]]:
+    """Counts a long evaluation's rows: a bar on a terminal, and elsewhere a line now and then."""
+    done, last_line = 0, time.monotonic()
+
+    def add(rows: int) -> None:
+        nonlocal done, last_line
+        done += rows
+        bar.update(rows)
+        if bar.disable and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+            say([f"evaluated {done:,} of {total:,} rows"], verbose)
+            last_line = time.monotonic()
+
+    hidden = None if verbose else True
+    with tqdm(total=total, desc="evaluating", unit="row", leave=False, disable=hidden) as bar:
+        yield add
+
+
+def _sizes(splits: Splits) -> str:
+    parts = {
+        "training": splits.train,
+        "validation": splits.valid,
+        "calibration": splits.calibration,
+        "test": splits.test,
+    }
+    sizes = [f"{len(part):,} {name}" for name, part in parts.items() if part is not None]
+    absent = [f"no {name} part" for name in ("validation", "test") if parts[name] is None]
+    return ", ".join(sizes + absent)
+
+
+def _task(model: Model) -> str:
+    if not model.needs_labels:
+        return "modelling the inputs, without labels"
+    if model.spec.targets:
+        return f"regression of {', '.join(model.spec.targets)}"
+    return f"classification into {len(model.spec.classes)} classes"

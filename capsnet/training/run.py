@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +11,14 @@ from capsnet.context import Array
 from capsnet.data import Part, read_inputs
 from capsnet.errors import InputError
 from capsnet.export.curves import save_curves
-from capsnet.export.figures import save_figure
 from capsnet.model import Model
-from capsnet.training import folder, hardware
+from capsnet.training import evaluation, folder, hardware, progress, scoring
 from capsnet.training.checkpoint import Checkpoint
+from capsnet.training.plots import drawings
 from capsnet.training.runner import Runner, require_finite
 from capsnet.training.settings import flatten, resolve, suggest
 from capsnet.training.splits import Data, held_out
+from capsnet.training.targets import conformal_rank
 
 CURVES = "curves"
 
@@ -23,7 +26,7 @@ CURVES = "curves"
 class Run:
     """What `capsnet.train` and `capsnet.load` return."""
 
-    def __init__(self, runner: Runner, path: Path) -> None:
+    def __init__(self, runner: Runner, path: Path, verbose: bool = False) -> None:
         self.model: Model = runner.model
         self.path = path
         """The run's folder, or the checkpoint that it was loaded from."""
@@ -31,6 +34,8 @@ class Run:
         """Every resolved setting, as in `config.json`."""
         self.classes: tuple[str, ...] = runner.model.spec.classes
         """The class names, which predictions index."""
+        self.targets: tuple[str, ...] = runner.model.spec.targets
+        """The names of a regression's targets."""
         self.history: list[dict[str, float]] = []
         """Each finished epoch's figures, as in `metrics.jsonl`."""
         self.epoch = 0
@@ -38,10 +43,10 @@ class Run:
         self.step = 0
         """The updates that they have had."""
         self.result: dict[str, Any] = {}
-        """What `evaluate()` gave when training ended. Empty in a loaded run."""
+        """What `evaluate(quick=True)` gave when training ended. Empty in a loaded run."""
         self.pictures: list[Path] = []
         """The files that `plot()` wrote when training ended. Empty in a loaded run."""
-        self._runner = runner
+        self._runner, self._verbose = runner, verbose
         self._held_out: tuple[str, Part] | None = None
 
     def __repr__(self) -> str:
@@ -51,24 +56,68 @@ class Run:
         """Named NumPy arrays, a row per raw input.
 
         A classifier gives "prediction", an index into `classes`, and "scores", `(N, classes)`.
+        A regressor gives "mean", its deviations, "lower" and "upper", each `(N,)` or with several
+        targets `(N, targets)`, and "cov", `(N, targets, targets)`.
         """
         return self._runner.predict(self._runner.preprocessing(x))
 
     def predict_files(
         self, paths: Sequence[str | os.PathLike[str]]
     ) -> tuple[list[str], dict[str, Array]]:
-        """A name for each row of some image files, folders or array files, and their outputs."""
-        names, x = read_inputs(paths, self._runner.preprocessing)
+        """A name for each row of some tables, images, folders or arrays, and their outputs."""
+        names, x, notes = read_inputs(
+            paths, self._runner.preprocessing, self._runner.settings.layout
+        )
+        progress.say(notes, self._verbose)
         return names, self._runner.predict(x)
 
     def embed(self, x: Any) -> Array:
         """A NumPy vector per raw input, `(N, n)`."""
-        return self._runner.embed(self._runner.preprocessing(x))
+        return self._runner.apply(self.model.embed, self._runner.preprocessing(x))
 
-    def evaluate(self, data: Data | None = None) -> dict[str, Any]:
-        """The figures of `capsnet evaluate --json`, by default on the run's own held-out rows."""
+    def reconstruct(self, x: Any) -> Array:
+        """Raw inputs as the model redraws them: `(N, C, H, W)`, with pixels in [0, 1]."""
+        return self._runner.apply(self.model.reconstruct, self._runner.preprocessing(x))
+
+    def sample(self, count: int, seed: int = 0) -> Array:
+        """New images from a generative model: `(count, C, H, W)`, with pixels in [0, 1]."""
+        if count < 1:
+            raise InputError(f"the number of samples must be at least 1, got {count}")
+        return self._runner.sample(count, seed)
+
+    def interpolate(self, start: Any, end: Any, steps: int = 8) -> Array:
+        """The way from each raw input of `start` to that of `end`: `(N, steps, C, H, W)`."""
+        start, end = map(self._runner.preprocessing, (start, end))
+        if len(start) != len(end) or steps < 2:
+            raise InputError(
+                "interpolate needs as many ends as starts, and at least 2 steps; got "
+                f"{len(start)} starts, {len(end)} ends and {steps} steps"
+            )
+        return self._runner.apply(partial(self.model.interpolate, steps=steps), start, end)
+
+    def calibrate(self, data: Data) -> None:
+        """Makes intervals split conformal ones, on rows that had no part in training.
+
+        This changes the run in memory alone. To store it, train with `calibration_fraction`.
+        """
+        targets = self._runner.targets
+        if targets is None:
+            raise InputError("only a regression has intervals to calibrate, and this run is none")
+        _, part = self._rows(data)
+        conformal_rank(len(part), max(self._runner.settings.level, scoring.COVERAGE_LEVEL))
+        errors = targets.errors_of(self._runner.answers(part), part.y)
+        self._runner.targets = replace(targets, errors=errors)
+
+    def evaluate(self, data: Data | None = None, *, quick: bool = False) -> dict[str, Any]:
+        """The figures of `capsnet evaluate --json`, by default on the run's own held-out rows.
+
+        `quick` leaves out those that take long, such as a VAE's "nll".
+        """
         split, part = self._rows(data)
-        figures = self._runner.evaluate(part, self.step)
+        figures = evaluation.evaluate(self._runner, part, self.step)
+        if not quick:
+            with progress.rows_done(len(part), self._verbose) as on_rows:
+                figures |= evaluation.slow_figures(self._runner, part, on_rows)
         require_finite(figures, f"on the {split} rows", "The model overflows on this data.")
         return {"split": split, "count": len(part), "epoch": self.epoch, **figures}
 
@@ -76,8 +125,9 @@ class Run:
         self, *kinds: str, out: str | os.PathLike[str] | None = None, data: Data | None = None
     ) -> list[Path]:
         """Writes "curves" and the model's figures, or those named, as PNG files, and lists them."""
-        figures = {} if set(kinds) == {CURVES} else self._runner.figures(self._rows(data)[1])
-        offered = [*figures, CURVES] if self.history else list(figures)
+        offered = {} if set(kinds) == {CURVES} else drawings(self._runner, self._rows(data)[1])
+        if self.history:
+            offered[CURVES] = partial(save_curves, history=self.history)
         for kind in kinds:
             if kind not in offered:
                 hint = "It finished no epoch." if kind == CURVES else suggest(kind, offered)
@@ -87,10 +137,7 @@ class Run:
         try:
             place.mkdir(parents=True, exist_ok=True)
             for kind, path in paths.items():
-                if kind == CURVES:
-                    save_curves(path, self.history)
-                else:
-                    save_figure(path, figures[kind])
+                offered[kind](path)
         except OSError as error:
             raise InputError(
                 f"cannot write pictures to {place}: {error.strerror}. Choose another --out."
@@ -100,8 +147,12 @@ class Run:
     def _rows(self, data: Data | None) -> tuple[str, Part]:
         if data is None and self._held_out:
             return self._held_out
-        split, part = held_out(self._runner.settings, data, self.classes)
-        return split, self._runner.preprocessing.conform(part)
+        runner, needs_labels = self._runner, self.model.needs_labels
+        split, part, notes = held_out(
+            runner.settings, data, self.classes, runner.preprocessing, needs_labels=needs_labels
+        )
+        progress.say(notes, self._verbose)
+        return split, part
 
     def _restore(self, stored: Checkpoint) -> None:
         try:
@@ -112,10 +163,21 @@ class Run:
                 "Use the model and the sizes that the run was trained with."
             ) from None
         self.epoch, self.step = stored.place.epoch, stored.place.step
+        if self._runner.targets and self._runner.settings.calibration_fraction:
+            if stored.calibration is None:
+                raise InputError(
+                    f"{self.path} held no rows out for calibration. Train again with "
+                    "calibration_fraction, or call run.calibrate(data) in Python."
+                )
+            self._runner.targets = replace(self._runner.targets, errors=stored.calibration)
 
 
 def reopen(
-    path: Path, stored: Checkpoint, model_class: type[Model], changes: Mapping[str, object]
+    path: Path,
+    stored: Checkpoint,
+    model_class: type[Model],
+    changes: Mapping[str, object],
+    verbose: bool,
 ) -> Run:
     """The run in a checkpoint that was found at `path`, with `changes` to its settings."""
     settings, options = resolve(model_class, {**stored.settings, **changes})
@@ -124,7 +186,7 @@ def reopen(
     # A batch size that training allowed, on fewer rows than that, must not be refused now.
     rows = settings.batch_size if "batch_size" in changes else 1
     hardware.check_memory(model, rows, ctx, training=False)
-    run = Run(Runner(model, settings, stored.preprocessing, ctx), path)
+    run = Run(Runner(model, settings, stored.preprocessing, ctx), path, verbose)
     with hardware.explaining_memory(ctx, "The model's weights do not fit."):
         run._restore(stored)
     run.history = folder.read_history(path) or stored.place.history

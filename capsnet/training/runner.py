@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from capsnet import autograd
-from capsnet.context import Array, Context, array_module, to_host, using
-from capsnet.data import Part, Preprocessing, evaluation_batches
+from capsnet.context import Array, Context, using
+from capsnet.data import AnyPreprocessing, Part, TablePreprocessing
 from capsnet.errors import RunError
 from capsnet.model import Model
 from capsnet.nd import NDArray
 from capsnet.nd._streams import keyed
 from capsnet.training import contract, hardware
-from capsnet.training.measures import Means, classification
 from capsnet.training.settings import Settings
+from capsnet.training.targets import SPREADS, Targets
 from capsnet.training.uploads import Uploader
 
 _FIGURE_ROWS = 16
+_LEADING = ("prediction", "mean", *SPREADS, "lower", "upper")
 
 
 class Stream(IntEnum):
@@ -30,16 +31,22 @@ class Stream(IntEnum):
     TRAINING = 1
     EVALUATION = 2
     CONSTRUCTION = 3
+    SAMPLES = 4
 
 
 class Runner:
     """A model with its device, its preprocessing and its settings."""
 
     def __init__(
-        self, model: Model, settings: Settings, preprocessing: Preprocessing, ctx: Context
+        self, model: Model, settings: Settings, preprocessing: AnyPreprocessing, ctx: Context
     ) -> None:
         self.model, self.settings = model, settings
         self.preprocessing, self.ctx = preprocessing, ctx
+        self.targets: Targets | None = None
+        """The units of a regression's targets."""
+        if model.needs_labels and model.spec.targets:
+            assert isinstance(preprocessing, TablePreprocessing)
+            self.targets = Targets(preprocessing.target_mean, preprocessing.target_std)
         self._to_device = Uploader(ctx)
 
     @contextmanager
@@ -48,7 +55,7 @@ class Runner:
         # Whatever overflows is reported by name, once it is read.
         quiet = np.errstate(over="ignore", invalid="ignore", divide="ignore")
         with (
-            self.explaining_memory(training=stream != Stream.EVALUATION),
+            self.explaining_memory(training=stream in (Stream.WEIGHTS, Stream.TRAINING)),
             using(self.ctx),
             keyed(self.settings.seed, stream, number),
             autograd.pause(),
@@ -63,63 +70,74 @@ class Runner:
             remedy += f" If that is not enough, {self.model.how_to_shrink}."
         return hardware.explaining_memory(self.ctx, remedy)
 
-    def upload(self, batch: Part) -> tuple[NDArray, NDArray]:
-        """Images and labels as a model takes them. Pixels travel in their stored dtype."""
-        x, y = self._to_device(batch.x, np.asarray(batch.y, np.float32))
+    def upload(self, batch: Part) -> tuple[NDArray, NDArray | None]:
+        """Inputs and labels as a model takes them. Pixels travel in their stored dtype."""
+        if batch.y is None or not self.model.needs_labels:
+            return NDArray(self.preprocessing.scale(*self._to_device(batch.x))), None
+        labels = self.targets.standardize(batch.y) if self.targets else batch.y
+        x, y = self._to_device(batch.x, np.asarray(labels, np.float32))
         return NDArray(self.preprocessing.scale(x)), NDArray(y)
 
-    def evaluate(self, part: Part, step: int) -> dict[str, Any]:
-        """The mean of each term over `part` and, where there are scores, how well they classify."""
-        means, predicted = Means(), []
-        for number, batch in enumerate(evaluation_batches(part, self.settings.batch_size)):
-            with self.scope(Stream.EVALUATION, number):
-                terms, outputs = self.model.loss_and_predictions(*self.upload(batch), step)
-                contract.check_terms(self.model, terms, len(batch))
-                contract.check_outputs(self.model, outputs, len(batch))
-                means.add(terms)
-                if "scores" in outputs:
-                    predicted.append(outputs["scores"].raw.argmax(axis=1))
-        with self.scope(Stream.EVALUATION):
-            figures: dict[str, Any] = means.read()
-            if predicted:
-                joined = to_host(array_module(predicted[0]).concatenate(predicted))
-                figures |= classification(joined, part.y, self.model.spec.classes)
-        return figures
-
     def predict(self, x: Array) -> dict[str, Array]:
-        """The model's outputs for preprocessed rows, led by the best class if there are scores."""
+        """What users get for preprocessed rows. A single target has no axis of its own."""
+        answers = self._answers(self.in_batches(self._predict_batch, x))
+        if self.targets and len(self.targets.mean) == 1:
+            answers |= {name: answers[name][:, 0] for name in _LEADING[1:] if name in answers}
+        return {name: answers[name] for name in _LEADING if name in answers} | answers
 
-        def checked(batch: NDArray) -> Mapping[str, NDArray]:
-            outputs = self.model.predict(batch)
-            contract.check_outputs(self.model, outputs, len(batch))
-            return outputs
+    def answers(self, part: Part) -> dict[str, Array]:
+        """The predictions for a part's rows, in the targets' units and with an axis for them."""
 
-        outputs = self._in_batches(checked, x)
-        if "scores" in outputs:
-            return {"prediction": outputs["scores"].argmax(axis=1), **outputs}
-        return outputs
+        def on_stored(x: NDArray) -> Mapping[str, NDArray]:
+            return self._predict_batch(NDArray(self.preprocessing.scale(x.raw)))
 
-    def embed(self, x: Array) -> Array:
-        """The model's vectors for preprocessed rows."""
-        return self._in_batches(lambda batch: {"vectors": self.model.embed(batch)}, x)["vectors"]
+        return self._answers(self.in_batches(on_stored, part.x))
+
+    def apply(self, method: Callable[..., NDArray], *inputs: Array) -> Array:
+        """A method of the model that gives one array, on preprocessed rows."""
+        return self.in_batches(lambda *batches: {"": method(*batches)}, *inputs)[""]
+
+    def sample(self, count: int, seed: int) -> Array:
+        size, blocks = self.settings.batch_size, []
+        with self.scope(Stream.SAMPLES, seed):
+            for done in range(0, count, size):
+                blocks.append(self.model.sample(min(size, count - done)).asnumpy())
+        return np.concatenate(blocks)
 
     def figures(self, part: Part) -> dict[str, Array]:
         """The model's pictures of the first few rows of `part`, taking the classes in turn."""
-        examples = part.take(_classes_in_turn(part.y)[:_FIGURE_ROWS])
+        has_classes = part.y is not None and self.model.spec.classes
+        rows = _classes_in_turn(part.y) if has_classes else np.arange(len(part))
         with self.scope(Stream.EVALUATION):
-            figures = self.model.figures(*self.upload(examples))
+            figures = self.model.figures(*self.upload(part.take(rows[:_FIGURE_ROWS])))
             contract.check_figures(self.model, figures)
             return {name: figure.asnumpy() for name, figure in figures.items()}
 
-    def _in_batches(
-        self, function: Callable[[NDArray], Mapping[str, NDArray]], x: Array
+    def in_batches(
+        self, function: Callable[..., Mapping[str, NDArray]], *inputs: Array
     ) -> dict[str, Array]:
-        blocks = []
-        for number, batch in enumerate(evaluation_batches(Part(x), self.settings.batch_size)):
-            with self.scope(Stream.EVALUATION, number):
-                outputs = function(NDArray(*self._to_device(batch.x)))
+        size, blocks = self.settings.batch_size, []
+        for start in range(0, len(inputs[0]), size):
+            # With one key for all, a model that shares its noise among rows answers each row the
+            # same way in any batch.
+            with self.scope(Stream.EVALUATION):
+                batches = self._to_device(*(x[start : start + size] for x in inputs))
+                outputs = function(*map(NDArray, batches))
                 blocks.append({name: values.asnumpy() for name, values in outputs.items()})
         return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+    def _predict_batch(self, x: NDArray) -> Mapping[str, NDArray]:
+        outputs = self.model.predict(x)
+        contract.check_outputs(self.model, outputs, len(x))
+        return outputs
+
+    def _answers(self, outputs: dict[str, Array]) -> dict[str, Array]:
+        if self.targets:
+            answers = self.targets.in_units(outputs)
+            return answers | self.targets.interval(answers, self.settings.level)
+        if "scores" in outputs:
+            return {"prediction": outputs["scores"].argmax(axis=1), **outputs}
+        return outputs
 
 
 def require_finite(figures: Mapping[str, Any], where: str, remedy: str) -> None:

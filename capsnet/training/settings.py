@@ -1,6 +1,7 @@
 """The settings of a run: the loop's own and the model's, in one flat name space."""
 
 import json
+import math
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, asdict, dataclass, fields, is_dataclass
@@ -12,22 +13,19 @@ from typing import Any, Literal, get_type_hints
 from capsnet.errors import InputError
 from capsnet.model import Model, setting
 from capsnet.training._values import checked
+from capsnet.training.data_settings import DataSettings
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(DataSettings):
     """What every run has, whichever the model."""
 
     model: str = setting("capsnet", "a built-in model, or module:Class")
-    data: str | None = setting(None, "a data set's name or path; none is the bundled slice")
-    test_data: str | None = setting(None, "test data, in place of the source's own")
-    valid_fraction: float = setting(0.1, "share of training rows held out", above=0, below=1)
-    per_class: int | None = setting(None, "train on this many rows of each class", minimum=1)
     shift: int = setting(0, "move training images by up to this many pixels", minimum=0)
     flip: bool = setting(False, "mirror half the training images, left to right")
-    epochs: int = setting(10, "passes over the training rows", minimum=1)
+    epochs: int = setting(10, "rounds of training, each validated and saved", minimum=1)
+    passes: int = setting(1, "passes over the training rows in each epoch", minimum=1)
     batch_size: int = setting(100, "rows per step", minimum=1)
-    seed: int = setting(0, "fixes the split, weights, order and noise", minimum=0, below=2**32)
     device: str = setting("auto", "auto, cpu, gpu or gpu:N")
     optimizer: Literal["adam", "sgd"] = setting("adam", "the update rule")
     lr: float = setting(0.001, "the learning rate that the schedule starts from", above=0)
@@ -43,6 +41,10 @@ class Settings:
     decay_epochs: int = setting(1, "step, exponential: epochs per factor", minimum=1)
     milestones: tuple[int, ...] = setting((), "piecewise: change after these epochs", minimum=1)
     rates: tuple[float, ...] = setting((), "piecewise: the rate after each milestone", above=0)
+    level: float = setting(0.9, "regression: the probability of an interval", above=0, below=1)
+
+    def steps_per_epoch(self, rows: int) -> int:
+        return self.passes * math.ceil(rows / self.batch_size)
 
     def __post_init__(self) -> None:
         if self.schedule != "piecewise":

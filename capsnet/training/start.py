@@ -9,14 +9,19 @@ from capsnet import autograd
 from capsnet.errors import InputError
 from capsnet.model import Model, Spec
 from capsnet.nd._streams import keyed
-from capsnet.training import contract, folder, hardware
+from capsnet.training import contract, folder, hardware, scoring
 from capsnet.training.callbacks import Callbacks
+from capsnet.training.evaluation import evaluate
 from capsnet.training.loop import Loop, epoch_batches, monitored, numbers
+from capsnet.training.plots import drawings
 from capsnet.training.progress import Progress
 from capsnet.training.run import CURVES, Run
 from capsnet.training.runner import Runner, Stream
-from capsnet.training.settings import resolve, suggest
+from capsnet.training.settings import Settings, flatten, resolve, suggest
 from capsnet.training.splits import Splits, open_splits
+from capsnet.training.targets import conformal_rank
+
+_REHEARSED_ROWS = 16
 
 
 def train(
@@ -36,13 +41,15 @@ def train(
         folder.check_free(out, (f"{kind}.png" for kind in (*figures, CURVES)))
     progress = Progress(runner, verbose)
 
-    run = Run(runner, folder.claim(out, runner.settings.model))
-    run._held_out = ("validation", splits.valid) if splits.test is None else ("test", splits.test)
+    run = Run(runner, folder.claim(out, runner.settings.model), verbose)
+    parts = {"test": splits.test, "validation": splits.valid}
+    run._held_out = next(((name, part) for name, part in parts.items() if part is not None), None)
     progress.plan(splits, run.path)
     with runner.explaining_memory(training=True):
         Loop(run, splits, hooks, progress).train()
-    run.result = run.evaluate()
-    run.pictures = run.plot()
+    if run._held_out:
+        run.result = run.evaluate(quick=True)
+    run.pictures = run.plot() if run._held_out else run.plot(CURVES)
     hooks.fire("on_end", run)
     return run
 
@@ -53,15 +60,30 @@ def _prepare(model_class: type[Model], given: Mapping[str, Any]) -> tuple[Runner
         for key in ("data", "test_data")
         if not isinstance(given.get(key), str | None)
     }
-    settings, options = resolve(model_class, {k: v for k, v in given.items() if k not in arrays})
+    given = {key: value for key, value in given.items() if key not in arrays}
+    settings, options = resolve(model_class, given)
     ctx = hardware.choose_device(settings.device)
-    splits = open_splits(settings, arrays)
+    splits = open_splits(settings, arrays, needs_labels=model_class.needs_labels)
+    spec = _spec_of(splits)
+    chosen = {key: value for key, value in flatten(settings, options).items() if key in given}
+    settings, options = resolve(model_class, {**model_class.defaults_for(spec, chosen), **given})
     settings = replace(settings, data=splits.names["data"], test_data=splits.names["test_data"])
-    spec = Spec(splits.preprocessing.shape, splits.classes, len(splits.train))
+    spec = replace(spec, steps=settings.epochs * settings.steps_per_epoch(spec.train_size))
+    _check_calibration(settings, splits)
     with keyed(settings.seed, Stream.CONSTRUCTION):
         model = model_class(spec, options)
     hardware.check_memory(model, min(settings.batch_size, spec.train_size), ctx, training=True)
     return Runner(model, settings, splits.preprocessing, ctx), splits
+
+
+def _spec_of(splits: Splits) -> Spec:
+    shape, extremes = splits.preprocessing.shape, splits.preprocessing.value_range
+    return Spec(shape, splits.classes, len(splits.train), splits.targets, value_range=extremes)
+
+
+def _check_calibration(settings: Settings, splits: Splits) -> None:
+    if splits.calibration is not None:
+        conformal_rank(len(splits.calibration), max(settings.level, scoring.COVERAGE_LEVEL))
 
 
 def _rehearse(runner: Runner, splits: Splits) -> list[str]:
@@ -72,7 +94,7 @@ def _rehearse(runner: Runner, splits: Splits) -> list[str]:
     with runner.scope(Stream.WEIGHTS), autograd.train_mode():
         model.initialize(ctx=runner.ctx)
         contract.check_terms(model, model.loss(*runner.upload(batch), 0), len(batch))
-    measured = numbers(runner.evaluate(splits.valid.take(slice(2)), 0))
+    measured = numbers(evaluate(runner, splits.train.take(slice(2)), 0))
     if monitored(model) not in measured:
         raise InputError(
             f"{type(model).__name__}.monitor is {model.monitor!r}, which is not among the "
@@ -84,4 +106,4 @@ def _rehearse(runner: Runner, splits: Splits) -> list[str]:
                 f"{type(model).__name__} never uses {path}, so its shape is unknown. Remove that "
                 "layer, or give its input size."
             )
-    return list(runner.figures(splits.valid))
+    return list(drawings(runner, splits.train.take(slice(_REHEARSED_ROWS))))

@@ -84,10 +84,11 @@ def test_opening_a_file_never_imports_the_code_that_it_names(command):
 
 
 @pytest.mark.parametrize(
-    ("page", "holder"), [("training.md", Settings), ("models.md", CapsNet.Options)]
+    ("pages", "holder"),
+    [(("training.md", "tables.md"), Settings), (("models.md",), CapsNet.Options)],
 )
-def test_the_tables_list_each_setting_with_its_default(page, holder):
-    text = text_of(page)
+def test_the_tables_list_each_setting_with_its_default(pages, holder):
+    text = "".join(map(text_of, pages))
     for field in fields(holder):
         default = json.dumps(field.default).strip('"').replace("null", "none")
         assert f"| `{field.name}` | `{default}` | {field.metadata['help']}" in text

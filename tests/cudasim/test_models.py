@@ -12,6 +12,7 @@ from capsnet.api import MODELS
 from capsnet.kernels._backend import watch_bodies
 from capsnet.training import loop, start
 from capsnet.training.callbacks import Callbacks
+from capsnet.training.evaluation import evaluate
 from capsnet.training.measures import Means
 from capsnet.training.progress import Progress
 from capsnet.training.run import Run
@@ -78,7 +79,7 @@ def use_at_full_size(name, no_sync):
     for size in range(1, shipped.batch_size + 1):
         batch = splits.train.take(slice(size))
         steps._step(batch, Means())
-        runner.evaluate(batch, step=0)
+        evaluate(runner, batch, step=0)
         run.predict(batch.x)
         run.embed(batch.x)
     runner.figures(splits.valid)

@@ -7,7 +7,7 @@ import pytest
 
 import capsnet
 from capsnet import InputError, RunError, autograd, gluon, nd
-from capsnet.training import loop, measures
+from capsnet.training import loop, measures, scoring
 from tests.training.helpers import TINY, same_arrays, save_toy, toy_images, tree, weights_of
 
 
@@ -135,7 +135,7 @@ def test_figures_are_means_over_rows_and_the_short_batch_counts():
 
 def test_the_figures_of_a_classifier():
     labels, predicted = np.array([0, 0, 0, 1, 2]), np.array([0, 0, 1, 1, 1])
-    assert measures.classification(predicted, labels, "abcd") == {
+    assert scoring.classification(predicted, labels, "abcd") == {
         "accuracy": 3 / 5,
         "balanced_accuracy": (2 / 3 + 1 + 0) / 3,
         "per_class": {

@@ -1,0 +1,6 @@
+"""Users' text on a terminal."""
+
+
+def printable(text: str) -> str:
+    """A name from a file must not break a line or send the terminal commands."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,0 +1,72 @@
+"""A model's figures on a part: the means of its terms, and how good its predictions are."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from capsnet.context import Array, array_module, to_host
+from capsnet.data import Part, evaluation_batches
+from capsnet.model import Model
+from capsnet.nd import NDArray
+from capsnet.training import contract, scoring
+from capsnet.training.measures import Means
+from capsnet.training.runner import Runner, Stream
+
+_SCORED = ("scores", "mean", "std", "cov")
+
+
+def evaluate(runner: Runner, part: Part, step: int) -> dict[str, Any]:
+    model, means, blocks = runner.model, Means(), []
+    for number, batch in enumerate(evaluation_batches(part, runner.settings.batch_size)):
+        with runner.scope(Stream.EVALUATION, number):
+            terms, outputs = model.loss_and_predictions(*runner.upload(batch), step)
+            contract.check_terms(model, terms, len(batch))
+            contract.check_outputs(model, outputs, len(batch))
+            means.add(terms)
+            blocks.append(_worth_keeping(model, outputs))
+    with runner.scope(Stream.EVALUATION):
+        joined = {name: _joined([block[name] for block in blocks]) for name in blocks[0]}
+        summary = {name: float(value) for name, value in model.summarize(joined).items()}
+        return means.read() | _scored(runner, joined, part.y) | summary
+
+
+def slow_figures(runner: Runner, part: Part, on_rows: Callable[[int], object]) -> dict[str, float]:
+    """The means of the model's `slow_terms`. `on_rows` hears how many rows each batch had."""
+    means = Means()
+    for number, batch in enumerate(evaluation_batches(part, runner.settings.batch_size)):
+        with runner.scope(Stream.EVALUATION, number):
+            terms = runner.model.slow_terms(*runner.upload(batch))
+            contract.check_terms(runner.model, terms, len(batch), method="slow_terms")
+            if not terms:
+                return {}
+            means.add(terms)
+            # Waiting for a GPU costs little beside such a batch, and keeps the progress true.
+            figures = means.read()
+        on_rows(len(batch))
+    return figures
+
+
+def _worth_keeping(model: Model, outputs: Mapping[str, NDArray]) -> dict[str, Array]:
+    """Other predictions may be as large as the data, and only a summary would read them."""
+    summarizes = type(model).summarize is not Model.summarize
+    return {name: each.raw for name, each in outputs.items() if summarizes or name in _SCORED}
+
+
+def _joined(blocks: list[Array]) -> Array:
+    return to_host(array_module(blocks[0]).concatenate(blocks))
+
+
+def _scored(runner: Runner, outputs: Mapping[str, Array], y: Array | None) -> dict[str, Any]:
+    model, targets = runner.model, runner.targets
+    if y is None:
+        return {}
+    if targets:
+        answers = targets.in_units(outputs)
+        answers |= targets.interval(answers, scoring.COVERAGE_LEVEL)
+        return scoring.regression(answers, y, model.spec.targets)
+    if "scores" not in outputs or not model.spec.classes:
+        return {}
+    scores = outputs["scores"]
+    figures = scoring.classification(np.argmax(scores, axis=1), y, model.spec.classes)
+    return figures | scoring.probabilities(scores, y) if model.gives_probabilities else figures
