@@ -1,0 +1,258 @@
+"""The models of "Deterministic Variational Inference for Robust Bayesian Neural Networks"
+(Wu et al., 2019), for tables and for images.
+"""
+
+# ruff: noqa: RUF009 (`setting` makes a field, not a shared default)
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from capsnet import autograd, gluon, init, nd
+from capsnet.bayes._categorical import POINTS, Categorical, Estimator
+from capsnet.bayes._gaussian import Value, moments_of
+from capsnet.bayes._layers import AvgPool2D, Heaviside, ReLU, flatten
+from capsnet.bayes._likelihood import ELBOLoss, Likelihood
+from capsnet.bayes._linear import Conv2D, Dense
+from capsnet.bayes._modes import DRAWS_PER_PASS, at_mean, sample
+from capsnet.bayes._nets import tensors_of
+from capsnet.bayes._priors import PriorName, ScaleName
+from capsnet.bayes._regression import Heteroscedastic, Homoscedastic
+from capsnet.bayes._weights import total_kl
+from capsnet.errors import InputError
+from capsnet.gluon import nn
+from capsnet.model import Model, Spec, setting
+from capsnet.nd import NDArray
+from capsnet.nd._streams import keyed
+
+
+@dataclass(frozen=True)
+class _Options:
+    hidden: tuple[int, ...] = setting((50,), "units of each dense hidden layer", minimum=1)
+    activation: Literal["relu", "heaviside"] = setting("relu", "the hidden units' function")
+    covariance: Literal["full", "diagonal"] = setting("full", "what dense layers keep of it")
+    inference: Literal["moments", "sampling", "mean"] = setting("moments", "how the net is run")
+    train_samples: int = setting(1, "sampling: draws per row in training", minimum=1)
+    eval_samples: int = setting(64, "sampling: draws per row in evaluation", minimum=1)
+    noise: Literal["heteroscedastic", "homoscedastic"] = setting(
+        "heteroscedastic", "regression: whether the noise depends on the input"
+    )
+    estimator: Estimator = setting("bound", "classes: the expected log-likelihood's formula")
+    prior: PriorName = setting("empirical", "the weights' prior")
+    prior_variance: ScaleName | float = setting("wider_he", "the prior's variance, or its name")
+    prior_every: int | None = setting(
+        None, "the posterior becomes the prior after every so many steps", minimum=1
+    )
+    initial_variance: float = setting(1e-5, "the first variances, over 2 / fan-in", above=0)
+    kl_weight: float = setting(1.0, "factor on the KL; 1 gives the ELBO", minimum=0)
+    kl_warmup: float = setting(0.0, "share of the steps without the KL", minimum=0, below=1)
+    kl_anneal: float = setting(0.5, "share of the steps over which it then comes in", minimum=0)
+
+
+class _Bayesian(Model):
+    """Hidden layers, an output layer and a likelihood. A subclass gives the first layers."""
+
+    options: _Options
+
+    def __init__(self, spec: Spec, options: _Options | None = None) -> None:
+        super().__init__(spec, options)
+        options = self.options
+        _check(spec, options)
+        self.monitor = "log_likelihood" if spec.targets else "nll"
+        self.likelihood, outputs = _likelihood(spec, options)
+        self.body = nn.Sequential()
+        # The floats that a row's moments take in each layer so far.
+        self._sizes: list[int] = []
+        width = self._add_features()
+        for units in options.hidden:
+            self.body.add(self._dense(units, width), self._activation())
+            width = units
+        # Outputs that start near 0 say "the mean of the targets, give or take their spread".
+        small = init.Xavier("gaussian", "in", magnitude=0.02)
+        self.head = self._dense(outputs, width, weight_initializer=small)
+        warmup, anneal = (round(x * spec.steps) for x in (options.kl_warmup, options.kl_anneal))
+        self._elbo = ELBOLoss(spec.train_size, options.kl_weight, warmup, anneal)
+        self._tensors = tensors_of(self)
+
+    def _add_features(self) -> int:
+        """Adds the layers that come before the dense ones. Returns how many values they give."""
+        return math.prod(self.spec.shape)
+
+    def _dense(self, units: int, inputs: int, **options: Any) -> Dense:
+        # The first layer's input is certain, so its outputs are independent.
+        full = self.options.covariance == "full" and len(self.body) > 0
+        self._sizes.append(units * (1 + units + inputs if full else 2))
+        return Dense(units, full, in_units=inputs, **self._weight_options(), **options)
+
+    def _activation(self) -> gluon.Block:
+        return ReLU() if self.options.activation == "relu" else Heaviside()
+
+    def _weight_options(self) -> dict[str, Any]:
+        names = "prior", "prior_variance", "initial_variance"
+        return {name: getattr(self.options, name) for name in names}
+
+    def forward(self, x: NDArray) -> Any:
+        return self.head(self.body(x))
+
+    def loss(self, x: NDArray, y: NDArray, step: int) -> dict[str, NDArray]:
+        """The negative ELBO and its terms: "expected_nll", and the row's share of the "kl"."""
+        options = self.options
+        if autograd.is_training():
+            _check_trainable(options)
+            if options.prior_every and step and step % options.prior_every == 0:
+                for tensor in self._tensors:
+                    tensor.posterior_to_prior()
+        return self._terms(self._outputs(x), y, step)
+
+    def predict(self, x: NDArray) -> dict[str, NDArray]:
+        """The likelihood's predictive. Sampling uses the same noise at each call."""
+        return self.likelihood.predictive(self._outputs(x))
+
+    def loss_and_predictions(
+        self, x: NDArray, y: NDArray, step: int
+    ) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
+        outputs = self._outputs(x)
+        return self._terms(outputs, y, step), self.likelihood.predictive(outputs)
+
+    def embed(self, x: NDArray) -> NDArray:
+        """The mean of the last hidden layer."""
+        hidden = at_mean(self.body, x) if self.options.inference == "mean" else self.body(x)
+        return moments_of(flatten(hidden))[0]
+
+    def bytes_per_example(self) -> int:
+        options, floats = self.options, math.prod(self.spec.shape) + sum(self._sizes)
+        if options.inference == "sampling":
+            floats *= max(options.train_samples, DRAWS_PER_PASS)
+        # Four bytes each: before and after the activation, their gradients and two working copies.
+        return 4 * (6 * floats + 3 * POINTS * len(self.spec.classes))
+
+    def _outputs(self, x: NDArray) -> Value:
+        options = self.options
+        if options.inference == "moments":
+            return self(x)
+        if options.inference == "mean":
+            return at_mean(self, x)
+        with nullcontext() if autograd.is_training() else keyed(0):
+            return sample(self, x, options.train_samples, options.eval_samples)
+
+    def _terms(self, outputs: Value, y: NDArray, step: int) -> dict[str, NDArray]:
+        expected, kl = self.likelihood(outputs, y), total_kl(self._tensors)
+        nll = -expected.detach()
+        return {
+            "loss": self._elbo(expected, kl, step),
+            "expected_nll": nll,
+            "kl": nd.zeros_like(nll) + kl.detach() / self.spec.train_size,
+        }
+
+
+def _likelihood(spec: Spec, options: _Options) -> tuple[Likelihood, int]:
+    """The likelihood, and the number of outputs that it takes."""
+    if not spec.targets:
+        return Categorical(options.estimator), len(spec.classes)
+    if options.noise == "homoscedastic":
+        return Homoscedastic(len(spec.targets)), len(spec.targets)
+    return Heteroscedastic(), 2 * len(spec.targets)
+
+
+def _check(spec: Spec, options: _Options) -> None:
+    if not spec.targets and len(spec.classes) < 2:
+        raise InputError(
+            f"the model needs numbers to predict or at least 2 classes, got {len(spec.classes)}. "
+            "Check the labels, or name a table's column with --target."
+        )
+    if not isinstance(options.prior_variance, str) and options.prior_variance <= 0:
+        raise InputError(
+            f"the setting prior_variance must be above 0, got {options.prior_variance}"
+        )
+    if options.kl_warmup + options.kl_anneal > 1:
+        raise InputError(
+            "kl_warmup and kl_anneal are shares of the training and must add up to 1 or less, got "
+            f"{options.kl_warmup} and {options.kl_anneal}. Lower one of them."
+        )
+
+
+def _check_trainable(options: _Options) -> None:
+    if options.activation == "heaviside" and options.inference != "moments":
+        raise InputError(
+            f"a step function has no gradient with inference={options.inference}. Train with "
+            "inference=moments, or with activation=relu."
+        )
+
+
+class DVI(_Bayesian):
+    """A dense Bayesian net, for regression with any number of targets or for classification.
+
+    Calling it maps rows `(B, features)` to the Gaussian of its outputs. Images are flattened.
+    """
+
+    Options: ClassVar[type] = _Options
+    defaults: ClassVar[Mapping[str, object]] = {
+        "data": "toy-regression",
+        "lr": 0.01,
+        "schedule": "cosine",
+        "clip_value": 1.0,
+    }
+    gives_probabilities = True
+    how_to_shrink = "set covariance=diagonal, or lower hidden"
+
+    @classmethod
+    def defaults_for(cls, spec: Spec, given: Mapping[str, Any]) -> Mapping[str, object]:
+        """A small table needs about as many steps as a large one, and so more passes."""
+        batch_size = 64 if spec.train_size < 5000 else 128
+        if "epochs" in given:
+            return {"batch_size": batch_size}
+        per_pass = math.ceil(spec.train_size / given.get("batch_size", batch_size))
+        passes = math.ceil(20000 / per_pass)
+        epochs = min(40, passes)
+        return {"batch_size": batch_size, "epochs": epochs, "passes": math.ceil(passes / epochs)}
+
+
+@dataclass(frozen=True)
+class _ImageOptions(_Options):
+    hidden: tuple[int, ...] = setting((128,), "units of each dense hidden layer", minimum=1)
+    covariance: Literal["full", "diagonal"] = setting("diagonal", "what dense layers keep of it")
+    channels: tuple[int, ...] = setting((16, 32), "feature maps of each convolution", minimum=1)
+    kernel_size: int = setting(5, "side of the convolutions' kernels", minimum=1)
+    strides: int = setting(2, "stride of the convolutions", minimum=1)
+    grid: int = setting(8, "larger last maps are pooled to at most this side", minimum=1)
+
+
+class DVICNN(_Bayesian):
+    """Bayesian convolutions and then dense layers, for images of any size and channel count."""
+
+    Options: ClassVar[type] = _ImageOptions
+    defaults: ClassVar[Mapping[str, object]] = {"epochs": 10, "lr": 0.003, "schedule": "cosine"}
+    gives_probabilities = True
+    how_to_shrink = "set covariance=diagonal, raise strides, or lower channels, grid or hidden"
+
+    options: _ImageOptions
+
+    def _add_features(self) -> int:
+        options = self.options
+        if len(self.spec.shape) != 3:
+            raise InputError(
+                f"dvi-cnn needs images (channels, height, width), got inputs of shape "
+                f"{self.spec.shape}. For a table, use --model dvi."
+            )
+        inputs, *sides = self.spec.shape
+        size, stride, padding = options.kernel_size, options.strides, options.kernel_size // 2
+        weights = self._weight_options()
+        for channels in options.channels:
+            layer = Conv2D(channels, size, stride, padding, in_channels=inputs, **weights)
+            self.body.add(layer, self._activation())
+            sides = [(side + 2 * padding - size) // stride + 1 for side in sides]
+            self._sizes.append(math.prod(sides) * (2 * channels + inputs * size * size // 6))
+            inputs = channels
+        return inputs * math.prod(self._add_pooling(sides))
+
+    def _add_pooling(self, sides: Sequence[int]) -> Sequence[int]:
+        """Keeps the first dense layer's size bounded, however large the images. Gives the sides."""
+        window = [math.ceil(side / self.options.grid) for side in sides]
+        if max(window) == 1:
+            return sides
+        # Enough padding that no row or column of the maps is left over.
+        padding = [(-side % size + 1) // 2 for side, size in zip(sides, window, strict=True)]
+        self.body.add(AvgPool2D(window, padding=padding))
+        return [(n + 2 * pad) // size for n, pad, size in zip(sides, padding, window, strict=True)]
