@@ -17,8 +17,9 @@ from capsnet.data._open import open_source
 from capsnet.data._part import Part
 from capsnet.data._preprocessing import Preprocessing
 from capsnet.data._source import Source
-from capsnet.data._splits import per_class, split_validation
+from capsnet.data._splits import per_class, split_calibration, split_validation
 from capsnet.data._tables.preprocessing import TablePreprocessing
+from capsnet.data._tables.source import is_table
 
 __all__ = [
     "AnyPreprocessing",
@@ -27,10 +28,12 @@ __all__ = [
     "Source",
     "TablePreprocessing",
     "evaluation_batches",
+    "is_table",
     "open_source",
     "per_class",
     "preprocessing_from_json",
     "read_inputs",
+    "split_calibration",
     "split_validation",
     "training_batches",
 ]

@@ -2,52 +2,88 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet.data._files import read_array_file
 from capsnet.data._images import check_finite, describe_shape
-from capsnet.data._labels import listing, natural_order
+from capsnet.data._kinds import AnyPreprocessing
+from capsnet.data._labels import natural_order
+from capsnet.data._open import as_path
 from capsnet.data._preprocessing import Preprocessing, to_unit_range
+from capsnet.data._tables.preprocessing import TablePreprocessing
+from capsnet.data._tables.source import read_one_table
 from capsnet.errors import InputError
-from capsnet.formats._reading import damaged, list_folder, unreadable
-from capsnet.formats.idx import is_idx, read_idx
+from capsnet.formats._reading import list_folder, unreadable
 from capsnet.formats.image import IMAGE_SUFFIXES, read_image
-from capsnet.formats.npy import is_npy, is_npz, npz_keys, read_npy, read_npz
+from capsnet.formats.layout import Layout
 
-_IMAGE_KEYS = ("x_test", "x", "images", "x_valid", "x_val", "x_train")
 _DARKEST_VISIBLE = 0.2
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32).reshape(3, 1, 1)  # ITU-R BT.601
 
 
 def read_inputs(
-    paths: Iterable[str | os.PathLike[str]], preprocessing: Any, layout: Any = None
+    paths: Iterable[str | os.PathLike[str]],
+    preprocessing: AnyPreprocessing,
+    layout: Layout | None = None,
 ) -> tuple[list[str], NDArray[np.float32], tuple[str, ...]]:
-    """A name for each row, and the rows ALREADY preprocessed: (N, C, H, W) float32 in [0, 1].
+    """A name for each row, the rows ALREADY preprocessed, and notes on how they were read.
 
     An image file is converted to the run's channels and resized, and is named by its path. A
-    folder gives the image files in and below it. A .npy, .npz or IDX file must hold images of the
-    run's shape, which are named "path[row]".
+    folder gives the image files in and below it. A .npy, .npz or IDX file must hold inputs of the
+    run's shape, which are named "path[row]". The rows of a table file are named by their id, or
+    else "path:row". `layout` takes the place of the one that the run was trained with.
     """
+    files = list(map(as_path, paths))
+    if not files:
+        raise InputError(
+            "there are no inputs. Give image files, folders of them, tables or arrays."
+        )
+    if isinstance(preprocessing, TablePreprocessing):
+        return _read_tables(files, replace(preprocessing, layout=layout or preprocessing.layout))
+    return *_read_images(files, preprocessing), ()
+
+
+def _read_tables(
+    paths: list[Path], preprocessing: TablePreprocessing
+) -> tuple[list[str], NDArray[np.float32], tuple[str, ...]]:
+    names: list[str] = []
+    notes: list[str] = []
+    blocks = []
+    for path in paths:
+        table = read_one_table(path, preprocessing.layout, preprocessing.header_names)
+        ids, x, said = preprocessing.read_table(table)
+        places = [
+            f"{path}:{row}" if table.is_file else f"{path}[{row}]" for row in table.row_numbers
+        ]
+        names += [name or place for name, place in zip(ids or places, places, strict=True)]
+        notes += said
+        blocks.append(x)
+    return names, np.concatenate(blocks), tuple(notes)
+
+
+def _read_images(
+    paths: list[Path], preprocessing: Preprocessing
+) -> tuple[list[str], NDArray[np.float32]]:
     names: list[str] = []
     blocks = []
     for path in _files(paths):
-        array = _read_array(path)
+        array = read_array_file(path)
         if array is None:
             blocks.append(_read_picture(path, preprocessing)[None])
             names.append(str(path))
         else:
             blocks.append(preprocessing(array, str(path)))
             names += [f"{path}[{row}]" for row in range(len(blocks[-1]))]
-    if not blocks:
-        raise InputError("there are no inputs. Give image files, folders of them, or arrays.")
-    return names, np.concatenate(blocks), ()
+    return names, np.concatenate(blocks)
 
 
-def _files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
-    for path in map(Path, paths):
+def _files(paths: list[Path]) -> Iterator[Path]:
+    for path in paths:
         try:
             files = list(_pictures_below(path, set())) if path.is_dir() else [path]
         except OSError as error:
@@ -70,33 +106,6 @@ def _pictures_below(folder: Path, seen: set[Path]) -> Iterator[Path]:
                 yield from _pictures_below(path, seen)
         elif path.suffix.lower() in IMAGE_SUFFIXES:
             yield path
-
-
-def _read_array(path: Path) -> NDArray[Any] | None:
-    """The images in an array file, or None if `path` is another kind of file."""
-    if is_npy(path):
-        return read_npy(path)
-    if is_npz(path):
-        return read_npz(path, _image_key(path))
-    if is_idx(path):
-        return read_idx(path)
-    if path.suffix.lower() in (".npy", ".npz"):
-        raise damaged(path, f"it does not start as a {path.suffix} file does")
-    return None
-
-
-def _image_key(path: Path) -> str:
-    keys = npz_keys(path)
-    spelling = {key.lower(): key for key in keys}
-    for key in _IMAGE_KEYS:
-        if key in spelling:
-            return spelling[key]
-    if len(keys) != 1:
-        raise InputError(
-            f"cannot tell where the images are in {path}. It holds {listing(keys) or 'no arrays'}. "
-            "Save them with np.savez(path, x=images)."
-        )
-    return keys[0]
 
 
 def _read_picture(path: Path, preprocessing: Preprocessing) -> NDArray[np.float32]:

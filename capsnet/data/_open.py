@@ -2,6 +2,7 @@
 
 import difflib
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,42 +14,59 @@ from capsnet.data._source import Source, Stored, assemble
 from capsnet.errors import InputError
 from capsnet.formats._reading import unreadable
 
+TOY = "toy-regression"
 _BUNDLED = "fashion-small"
 _BUNDLED_FILE = Path(__file__).parent / "bundled" / "fashion_2000_500.npz"
-_NAMES = (_BUNDLED, *NAMED_SETS)
+_NAMES = (_BUNDLED, *NAMED_SETS, TOY)
 
 
-def open_source(data: str | os.PathLike[str] | tuple[Any, Any] | None = None) -> Source:
-    """Read and check a data set.
+def open_source(data: Any = None, *, needs_labels: bool = True) -> Source:
+    """Read and check a data set of images.
 
     `data` is one of:
     - None or "fashion-small", the bundled 2,000 + 500 images of Fashion-MNIST;
     - "mnist", "fashion-mnist" or "cifar10", which are downloaded if they are not on disk;
     - the path of a .npz file, of a folder of IDX or CIFAR binary files, or of CIFAR's .tar.gz;
-    - arrays `(x, y)`, which become the training part. `y` may be None.
+    - arrays `(x, y)`, which become the training part. `y` may be None;
+    - unless it `needs_labels`, also an array, a .npy file, or such files without their labels.
 
     A name wins over a folder of that name; "./mnist" means the folder. The source's `name` is
     the name, the absolute path, or "arrays".
     """
-    if isinstance(data, tuple | list) and len(data) == 2:
-        return assemble("arrays", {"train": Stored(data[0], data[1], "x", "y")})
     if data is None:
         data = _BUNDLED
     if not isinstance(data, str | os.PathLike):
-        raise InputError(
-            f"data must be a name, a path or a pair of arrays (x, y), got {type(data).__name__}."
-        )
+        x, y = as_pair(data)
+        if x is data and needs_labels:
+            kind = type(data).__name__
+            raise InputError(f"data must be a name, a path or a pair of arrays (x, y), got {kind}.")
+        return assemble("arrays", {"train": Stored(x, y, "x", "y")}, needs_labels=needs_labels)
     if data == _BUNDLED:
         return replace(open_npz(_BUNDLED_FILE, FASHION_CLASSES), name=_BUNDLED)
     if isinstance(data, str) and data in NAMED_SETS:
         return open_named(data)
-    path = Path(os.path.expanduser(data))  # noqa: PTH111 (Path.expanduser raises on "~typo")
+    path = as_path(data)
     try:
         if not os.fspath(data) or not path.exists():
             raise _not_found(os.fspath(data))
-        return replace(open_path(path), name=str(path.resolve()))
+        return replace(open_path(path, needs_labels), name=str(path.resolve()))
     except OSError as error:
         raise unreadable(path, error) from error
+
+
+def is_named(data: object) -> bool:
+    return isinstance(data, str) and data in _NAMES
+
+
+def as_pair(data: Any) -> tuple[Any, Any]:
+    """`(x, y)` as it is, and anything else as an `x` without a `y`."""
+    is_pair = isinstance(data, tuple | list) and len(data) == 2
+    are_two_rows = is_pair and isinstance(data, list) and all(isinstance(r, Mapping) for r in data)
+    return (data[0], data[1]) if is_pair and not are_two_rows else (data, None)
+
+
+def as_path(data: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(data))  # noqa: PTH111 (Path.expanduser raises on "~typo")
 
 
 def _not_found(data: str) -> InputError:

@@ -54,6 +54,10 @@ class Preprocessing:
         images = as_images(x, name, self.shape)
         return to_unit_range(images, *self.range_of(images, name))
 
+    def read(self, x: Any) -> tuple[NDArray[np.float32], tuple[str, ...]]:
+        """The same with notes on how they were read, of which only tables have any."""
+        return self(x), ()
+
     def conform(self, part: Part) -> Part:
         """`part` checked against the training shape, and in the training data's units.
 

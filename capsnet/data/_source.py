@@ -1,4 +1,4 @@
-"""A data set: its parts and its classes, checked against each other."""
+"""A data set of images: its parts and its classes, checked against each other."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +27,7 @@ class Source:
     valid: Part | None = None
     test: Part | None = None
     class_names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def relabel(self, part: Part, class_names: Sequence[str]) -> Part:
         """One of this source's parts, with `y` as indices into a run's `class_names`.
@@ -57,19 +58,41 @@ class Stored(NamedTuple):
 
 
 def assemble(
-    name: str, stored: Mapping[str, Stored], class_names: tuple[str, ...] | None = None
+    name: str,
+    stored: Mapping[str, Stored],
+    class_names: tuple[str, ...] | None = None,
+    *,
+    needs_labels: bool = True,
 ) -> Source:
     """Check the arrays under "train", "valid" and "test", in that order, and make them a source.
 
     With `class_names` the labels count into them from 0. Otherwise the first part's labels are
-    the classes.
+    the classes. Unless they are needed, labels with a fault are all left out.
     """
     images: dict[str, NDArray[Any]] = {}
-    labels: dict[str, Labels] = {}
     shape = None
-    for key, (x, y, x_name, y_name) in stored.items():
+    for key, (x, _, x_name, _) in stored.items():
         images[key] = as_images(x, x_name, shape)
         shape = images[key].shape[1:]
+    notes: tuple[str, ...] = ()
+    try:
+        class_names, indices = _index_classes(_labels_of(stored, images), class_names)
+    except InputError as error:
+        if needs_labels:
+            raise
+        class_names, indices = (), {}
+        notes = (f"the labels are left out, as the model needs none: {error}",)
+    parts = {key: Part(x, indices.get(key), stored[key].x_name) for key, x in images.items()}
+    return Source(
+        name, parts.get("train"), parts.get("valid"), parts.get("test"), class_names, notes
+    )
+
+
+def _labels_of(
+    stored: Mapping[str, Stored], images: Mapping[str, NDArray[Any]]
+) -> dict[str, Labels]:
+    labels = {}
+    for key, (_, y, x_name, y_name) in stored.items():
         if y is not None:
             labels[key] = as_labels(y, y_name)
             if len(labels[key].rows) != len(images[key]):
@@ -77,9 +100,7 @@ def assemble(
                     f"{x_name} has {len(images[key]):,} images, but {y_name} has "
                     f"{len(labels[key].rows):,} labels. Give one label for each image."
                 )
-    class_names, indices = _index_classes(labels, class_names)
-    parts = {key: Part(x, indices.get(key), stored[key].x_name) for key, x in images.items()}
-    return Source(name, parts.get("train"), parts.get("valid"), parts.get("test"), class_names)
+    return labels
 
 
 def _index_classes(

@@ -10,13 +10,14 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
 
+import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from capsnet.errors import InputError
 from capsnet.formats._reading import damaged, open_file, read_array
 
-__all__ = ["is_npy", "is_npz", "npz_keys", "read_npy", "read_npz"]
+__all__ = ["is_npy", "is_npz", "npy_shape", "npz_keys", "npz_shape", "read_npy", "read_npz"]
 
 # A header is a Python literal after a length, and a false length can ask for 4 GB.
 _HEADER_ERRORS = (ValueError, TypeError, SyntaxError, TokenError, MemoryError)
@@ -51,6 +52,12 @@ def read_npy(path: Path) -> NDArray[Any]:
         return _read(file, str(path))
 
 
+def npy_shape(path: Path) -> tuple[int, ...]:
+    """The shape of that array, without reading its values."""
+    with open_file(path) as file:
+        return _read_header(file, str(path))[0]
+
+
 def npz_keys(path: Path) -> list[str]:
     """The names of the arrays in a .npz file."""
     with _open_archive(path) as archive:
@@ -61,6 +68,12 @@ def read_npz(path: Path, key: str) -> NDArray[Any]:
     """The array under one of `npz_keys(path)`. The others are not read, and may be anything."""
     with _open_archive(path) as archive, archive.open(f"{key}.npy") as member:
         return _read(member, f"{key} in {path}")
+
+
+def npz_shape(path: Path, key: str) -> tuple[int, ...]:
+    """The shape of that array, without reading its values."""
+    with _open_archive(path) as archive, archive.open(f"{key}.npy") as member:
+        return _read_header(member, f"{key} in {path}")[0]
 
 
 @contextmanager
@@ -75,16 +88,19 @@ def _open_archive(path: Path) -> Iterator[zipfile.ZipFile]:
             raise damaged(path, error) from error
 
 
-def _read(stream: IO[bytes], name: str) -> NDArray[Any]:
+def _read_header(stream: IO[bytes], name: str) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     try:
         # NumPy warns of headers that Python 2 wrote, and reads them all the same.
         with warnings.catch_warnings(action="ignore"):
             if npy_format.read_magic(stream) == (1, 0):
-                shape, fortran_order, dtype = npy_format.read_array_header_1_0(stream)
-            else:
-                shape, fortran_order, dtype = npy_format.read_array_header_2_0(stream)
+                return npy_format.read_array_header_1_0(stream)
+            return npy_format.read_array_header_2_0(stream)
     except _HEADER_ERRORS as error:
         raise damaged(name, "it has no valid .npy header") from error
+
+
+def _read(stream: IO[bytes], name: str) -> NDArray[Any]:
+    shape, fortran_order, dtype = _read_header(stream, name)
     if dtype.hasobject:
         raise InputError(
             f"{name} is an object array. That is a pickle, which can run code and is never opened. "
