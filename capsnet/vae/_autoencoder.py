@@ -4,12 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import numpy as np
+
 from capsnet import autograd, gluon, nd
 from capsnet.context import Array
 from capsnet.model import Model, Spec
 from capsnet.nd import NDArray
-from capsnet.nd._streams import keyed
 from capsnet.vae import _bounds, _figures
+from capsnet.vae._binarizing import binarizations, binarized
 from capsnet.vae._latent import (
     GaussianLatent,
     kl_per_latent,
@@ -22,9 +24,10 @@ from capsnet.vae._options import Options, check_options, is_table
 
 # The activations that one decoder call may hold. A CPU wants them in its cache, and a GPU wants
 # few launches.
-_FLOATS_AT_ONCE = {"cpu": 1 << 21, "gpu": 1 << 25}
+_FLOATS_AT_ONCE = {"cpu": 1 << 20, "gpu": 1 << 25}
 # A latent is active if its posterior mean varies this much over the data. Burda et al. (2016).
 _ACTIVE_VARIANCE = 0.01
+_EMBEDDED_DRAWS = 8
 _BINARIZATIONS = {
     "none": "no binarisation, so grey levels get no true likelihood",
     "fixed": "fixed binarisation at 0.5",
@@ -82,14 +85,14 @@ class Autoencoder(Model):
         The loss is minus the ELBO too, but for an "adjustment" where settings change what training
         minimises. `noise` `(samples · importance_samples, B, latents)` replaces the normal draws.
         """
-        x = self._binarized(x)
+        x = binarized(x, self.options.binarize)
         return self._terms(x, *self._posterior(x), step, noise)
 
     def loss_and_predictions(
         self, x: NDArray, y: Any, step: int
     ) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
         """The predictions are the posterior means, which `summarize` needs."""
-        x = self._binarized(x)
+        x = binarized(x, self.options.binarize)
         mean, log_std = self._posterior(x)
         return self._terms(x, mean, log_std, step), {"code": mean}
 
@@ -99,7 +102,7 @@ class Autoencoder(Model):
 
     def slow_terms(self, x: NDArray, y: Any) -> dict[str, NDArray]:
         """The "nll", -log p(x), by importance sampling. On average it errs on the high side."""
-        x = self._binarized(x)
+        x = binarized(x, self.options.binarize)
         mean, log_std = self._posterior(x)
 
         def log_weights(part: slice, count: int) -> NDArray:
@@ -116,17 +119,17 @@ class Autoencoder(Model):
 
         All rows of all calls get the same noise, so a row's figures depend on that row alone.
         """
-        count, seen = self.options.predict_samples, None
+        options, encoded = self.options, None
+        count = options.predict_samples
+        draws = np.random.default_rng(1).standard_normal((count, options.latents))
+        noise = nd.array(draws, x.context, x.dtype)
         sums = nd.zeros((2, len(x)), x.context, "float64")
-        with keyed(0):
-            for _ in range(count):
-                if seen is None or self.options.binarize == "dynamic":
-                    seen = self._binarized(x, same_noise=True)
-                    mean, log_std = self._posterior(seen)
-                    kl = kl_per_latent(mean, log_std).sum(axis=1)
-                noise = nd.random.normal(shape=mean.shape[1], dtype=x.dtype, ctx=x.context)
-                z = reparameterize(mean, log_std, noise.broadcast_to(mean.shape))
-                sums = sums + nd.stack(self._reconstruction(z, seen), kl).astype("float64")
+        for draw, seen in enumerate(binarizations(x, options.binarize, count)):
+            if seen is not encoded:
+                encoded, (mean, log_std) = seen, self._posterior(seen)
+                kl = kl_per_latent(mean, log_std).sum(axis=1)
+            z = reparameterize(mean, log_std, noise[draw].broadcast_to(mean.shape))
+            sums = sums + nd.stack(self._reconstruction(z, seen), kl).astype("float64")
         reconstruction, kl = nd.split((sums / count).astype(x.dtype), 2, 0, squeeze_axis=True)
         return {"elbo": -(reconstruction + kl), "reconstruction": reconstruction, "kl": kl}
 
@@ -172,8 +175,11 @@ class Autoencoder(Model):
         return self.decode(self.embed(x))
 
     def embed(self, x: NDArray) -> NDArray:
-        """The posterior mean, `(B, latents)`."""
-        return self._posterior(self._noiseless(x))[0]
+        """The posterior mean, `(B, latents)`, averaged over any dynamic binarisation."""
+        # An encoder that learned on 0s and 1s misreads the grey levels themselves.
+        count = _EMBEDDED_DRAWS if self.options.binarize == "dynamic" else 1
+        seen = binarizations(x, self.options.binarize, count)
+        return nd.stack(*(self._posterior(each)[0] for each in seen)).mean(axis=0)
 
     def decode(self, z: NDArray) -> NDArray:
         """The mean of p(x | z) for codes `(B, latents)`."""
@@ -204,9 +210,10 @@ class Autoencoder(Model):
         """Reconstructions, samples, interpolations, traversals and the manifold. Not of tables."""
         if is_table(self.spec):
             return {}
-        x = self._noiseless(x)
-        mean, log_std = self._posterior(x)
-        return _figures.figures(x, mean, kl_per_latent(mean, log_std), self.decode)
+        seen = binarized(x, self.options.binarize)
+        shown = seen if self.options.binarize == "fixed" else x
+        kl = kl_per_latent(*self._posterior(seen))
+        return _figures.figures(shown, self.embed(x), kl, self.decode)
 
     def bytes_per_example(self) -> int:
         draws = self.options.samples * self.options.importance_samples
@@ -223,16 +230,6 @@ class Autoencoder(Model):
     def _expected(self, decoded: NDArray) -> NDArray:
         """The likelihood's mean. Pixels lie in [0, 1], whichever the likelihood."""
         return decoded if is_table(self.spec) else nd.sigmoid(decoded)
-
-    def _binarized(self, x: NDArray, *, same_noise: bool = False) -> NDArray:
-        if self.options.binarize != "dynamic":
-            return self._noiseless(x)
-        shape = x.shape[1:] if same_noise else x.shape
-        return x > nd.random.uniform(shape=shape, dtype=x.dtype, ctx=x.context)
-
-    def _noiseless(self, x: NDArray) -> NDArray:
-        """The mean of `_binarized`."""
-        return x >= 0.5 if self.options.binarize == "fixed" else x
 
     def _at_once(self, like: NDArray) -> int:
         """How many codes to decode in one call."""

@@ -21,10 +21,10 @@ def figures(
     x: NDArray, mean: NDArray, kl: NDArray, draw: Callable[[NDArray], NDArray]
 ) -> dict[str, NDArray]:
     """From images, their posterior means and each latent's KL. `draw` maps codes to images."""
-    latents, pairs = mean.shape[1], min(_PAIRS, max(1, len(x) // 2))
+    latents, ends = mean.shape[1], mean[: _PAIRS + 1] if len(x) > 1 else mean.tile((2, 1))
     grids = {
         "samples": nd.random.normal(shape=(_SAMPLES, _SAMPLES, latents), ctx=x.context),
-        "interpolations": between(mean[:pairs], mean[-pairs:], _STEPS),
+        "interpolations": between(ends[:-1], ends[1:], _STEPS),
         "traversals": _traversals(mean[0]),
     }
     if latents > 1:

@@ -11,7 +11,7 @@ from typing import Any
 from capsnet import gluon, init
 from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.gluon.nn._options import whole
-from capsnet.kernels._memory import contiguous
+from capsnet.kernels._memory import contiguous, empty
 from capsnet.nd import NDArray
 from capsnet.nd._op import check_alike, floats, op, track
 
@@ -85,13 +85,14 @@ def _bernoulli(logits: NDArray, x: NDArray) -> NDArray:
     _check_pair("logits", logits, x)
     xp, target = floats(x)
     logit = contiguous(logits.raw)
-    # One exponential serves the value and the gradient, and most passes work in place.
-    denominator = logit.clip(-_SATURATED, _SATURATED)
+    # One exponential serves the value and the gradient.
+    denominator, each, product = (empty(logit.shape, logit) for _ in range(3))
+    logit.clip(-_SATURATED, _SATURATED, out=denominator)
     xp.exp(denominator, out=denominator)
     denominator += 1
-    each = xp.log(denominator)
+    xp.log(denominator, out=each)
     xp.maximum(each, logit, out=each)
-    each -= target * logit
+    each -= xp.multiply(target, logit, out=product)
 
     def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array, Array]:
         g = _over_values(g, target)

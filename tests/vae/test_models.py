@@ -23,9 +23,9 @@ def test_the_output_has_the_inputs_shape_and_every_pixel_counts(kind, shape):
     x = nd.random.uniform(shape=(3, *shape))
     x.attach_grad()
     with autograd.record():
-        drawn = model.reconstruct(x)
+        drawn = model.decode(model.latent(model.encoder(x))[0])
     drawn.backward()
-    assert (drawn.shape, drawn.dtype) == (x.shape, np.float32)
+    assert drawn.shape == model.reconstruct(x).shape == x.shape
     assert ((drawn.asnumpy() > 0) & (drawn.asnumpy() < 1)).all()
     assert x.grad.asnumpy().any(axis=0).all()
     assert np.ptp(model.sample(4).asnumpy(), axis=0).all()
@@ -119,6 +119,19 @@ def test_predict_averages_over_binarisations_as_evaluation_does(rng):
         assert value.asscalar() == pytest.approx(terms[name].asnumpy().mean(), abs=0.25)
 
 
+def test_the_embedding_is_the_posterior_mean_of_binary_images_and_not_of_grey_ones(rng):
+    dynamic, plain = make(binarize="dynamic"), make(binarize="none")
+    x = rng.random((1, 1, 3, 5))
+    bits = f64(x > rng.random((5000, 1, 3, 5)))
+    assert_close(plain.embed(bits), plain.latent(plain.encoder(bits))[1].asnumpy())
+    assert_close(dynamic.embed(bits), plain.embed(bits).asnumpy())
+    encoder, seen = dynamic.encoder, []
+    dynamic.encoder = lambda x: seen.append(x.asnumpy()) or encoder(x)
+    assert_close(dynamic.embed(f64(x))[0], plain.embed(bits).asnumpy().mean(axis=0), 0.15)
+    assert set(np.ravel(seen)) == {0, 1}
+    assert np.abs(np.mean(seen, axis=0) - x).max() < 1 / 8
+
+
 def test_a_wild_outlier_gets_a_finite_and_very_low_elbo():
     model = make((4,), dtype="float32", likelihood="gaussian", activation="relu")
     x = nd.array(np.vstack([np.zeros(4), 1e8 * np.eye(4), -1e8 * np.eye(4)]))
@@ -142,7 +155,7 @@ def test_the_figures_show_what_their_names_say(rng):
     bias[0], bias[2] = 5, 5
     figures = {name: each.asnumpy() for name, each in model.figures(x, None).items()}
     assert_close(nd.stack(x, model.reconstruct(x)), figures["reconstructions"], 1e-6)
-    assert_close(model.interpolate(x[:2], x[2:], 9), figures["interpolations"], 1e-6)
+    assert_close(model.interpolate(x[:-1], x[1:], 9), figures["interpolations"], 1e-6)
     code = model.embed(x[:1])
     code[0, 1] = -3
     assert len(figures["traversals"]) == 3

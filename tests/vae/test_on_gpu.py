@@ -36,16 +36,26 @@ def test_each_objective_gives_the_cpus_terms_and_gradients(cupy, no_sync, rng, k
         assert_close(got.asnumpy(), wanted[name].asnumpy(), 1e-4)
 
 
-def test_the_nll_and_the_anomaly_score_are_the_cpus_to_within_their_noise(cupy, no_sync, rng):
-    model = make(dtype="float32", binarize="dynamic", predict_samples=100)
-    x = rng.integers(0, 2, (3, 1, 3, 5))
-    wanted = model.slow_terms(nd.array(x), None) | model.predict(nd.array(x))
+def test_the_nll_is_the_cpus_to_within_its_noise(cupy, no_sync, rng):
+    model, x = make(dtype="float32", binarize="dynamic"), rng.integers(0, 2, (3, 1, 3, 5))
+    wanted = model.slow_terms(nd.array(x), None)["nll"]
     model.collect_params().reset_ctx(mx.gpu())
     x = nd.array(x, mx.gpu())
     with no_sync():
-        got = model.slow_terms(x, None) | model.predict(x)
-    for name in wanted:
-        assert_close(got[name].asnumpy(), wanted[name].asnumpy(), 0.05)
+        got = model.slow_terms(x, None)["nll"]
+    assert_close(got.asnumpy(), wanted.asnumpy(), 0.02)
+
+
+def test_scores_and_embeddings_are_the_cpus(cupy, rng):
+    model, x = make(dtype="float32", binarize="dynamic"), rng.random((3, 1, 3, 5))
+
+    def answers(ctx):
+        model.collect_params().reset_ctx(ctx)
+        return model.predict(nd.array(x, ctx)) | {"code": model.embed(nd.array(x, ctx))}
+
+    wanted = answers(mx.cpu())
+    for name, got in answers(mx.gpu()).items():
+        assert_close(got.asnumpy(), wanted[name].asnumpy(), 1e-5)
 
 
 def test_values_outside_the_unit_range_give_nan_without_a_wait(cupy, no_sync):
