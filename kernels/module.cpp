@@ -4,6 +4,8 @@
 #include "common/binding.h"  // Python.h must come first
 #include "conv/epilogue.h"
 #include "conv/transform.h"
+#include "moments/activation.h"
+#include "moments/small_linear.h"
 #include "products/multiply.h"
 #include "routing/gradients.h"
 #include "routing/passes.h"
@@ -31,6 +33,13 @@ PyMethodDef functions[] = {
     KERNEL(conv, epilogue),
     KERNEL(conv, epilogue_gradient),
     KERNEL(conv, transform),
+    KERNEL(moments, diagonal_moments),
+    KERNEL(moments, diagonal_moments_gradient),
+    KERNEL(moments, full_moments),
+    KERNEL(moments, full_moments_gradient),
+    KERNEL(moments, small_linear),
+    KERNEL(moments, small_linear_gradient),
+    KERNEL(moments, symmetrise),
     KERNEL(products, multiply),
     KERNEL(routing, coupled_sum),
     KERNEL(routing, coupled_sum_gradient),

@@ -30,7 +30,14 @@ from capsnet.kernels._torch.checks import checked_tensors
 from capsnet.kernels._torch.eager import CapsnetKernel
 from capsnet.kernels._torch.operators import Shapes, make_operator, tensor_parameters
 
-__all__ = ["dynamic_routing", "route_votes", "squash"]
+__all__ = [
+    "dynamic_routing",
+    "heaviside_moments",
+    "linear_moments",
+    "relu_moments",
+    "route_votes",
+    "squash",
+]
 
 
 def _wrap(
@@ -83,6 +90,21 @@ def _routed(votes: tuple[int, ...], return_couplings: bool) -> list[tuple[int, .
     return [capsules, couplings] if return_couplings else [capsules]
 
 
+def _mapped(
+    mean: Tensor, cov: Tensor | None, weight: Tensor, *_: Any, full: bool | None
+) -> list[tuple[int, ...]]:
+    full = cov is not None and cov.ndim == 3 if full is None else full
+    shape = mean.shape[:1] + weight.shape[:1]
+    return [shape, shape + weight.shape[:1] if full else shape]
+
+
+def _activated(mean: Tensor, cov: Tensor) -> list[tuple[int, ...]]:
+    return [mean.shape, cov.shape]
+
+
 squash = _wrap(kernels.squash, lambda s, axis: [s.shape])
 dynamic_routing = _wrap(kernels.dynamic_routing, _routed_layer, constant=(1,))
 route_votes = _wrap(kernels.route_votes, _routed_votes, constant=(1,))
+linear_moments = _wrap(kernels.linear_moments, _mapped)
+relu_moments = _wrap(kernels.relu_moments, _activated)
+heaviside_moments = _wrap(kernels.heaviside_moments, _activated)

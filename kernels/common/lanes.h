@@ -112,8 +112,19 @@ ALWAYS_INLINE Vector<float> exp_nonpositive(Vector<float> x) {
 }
 
 ALWAYS_INLINE Vector<double> exp_nonpositive(Vector<double> x) {
-  for (int lane = 0; lane < kLanes<double>; lane++) x[lane] = exp(x[lane]);
-  return x;
+  constexpr double kLowest = -708.0;
+  constexpr double kRounder = 0x1.8p52 + 1023;
+  constexpr double kLn2High = 0x1.62e42feep-1, kLn2Low = 0x1.a39ef35793c76p-33;
+  const Vector<double> rounded = x * 1.4426950408889634 + kRounder;
+  const Vector<double> n = rounded - kRounder;
+  const Vector<double> r = x - n * kLn2High - n * kLn2Low;
+  Vector<double> series = {};
+  long long factorial = 6227020800;  // 13!
+  UNROLL for (int power = 13; power > 0; factorial /= power--) series =
+      (series + 1.0 / factorial) * r;
+  series += 1;
+  const auto two_to_n = (Vector<double>)((Vector<unsigned long long>)rounded << 52);
+  return x < kLowest ? Vector<double>{} : series * two_to_n;
 }
 
 // Of every 2 * Step lanes, the lower (or upper) Step lanes of `a` and then the same ones of `b`.
@@ -179,11 +190,14 @@ void rows_to_lanes(const T* source, Index pitch, Index rows, Index columns, Vect
 
 // The inverse of rows_to_lanes.
 template <class T>
-void lanes_to_rows(const Vector<T>* source, Index rows, Index columns, T* target, Index pitch) {
+void lanes_to_rows(const Vector<T>* source, Index rows, Index columns, T* target, Index pitch,
+                   Index spacing = 1) {
   constexpr int L = kLanes<T>;
   for (Index c = 0; c < columns; c += L) {
     Vector<T> block[L];
-    UNROLL for (int n = 0; n < L; n++) block[n] = c + n < columns ? source[c + n] : Vector<T>{};
+    UNROLL for (int n = 0; n < L; n++) {
+      block[n] = c + n < columns ? source[(c + n) * spacing] : Vector<T>{};
+    }
     transpose<T>(block);
     UNROLL for (int r = 0; r < L; r++) {
       if (r < rows) store_first(target + r * pitch + c, block[r], columns - c);

@@ -15,6 +15,7 @@ from capsnet.kernels._conv.epilogue import epilogue, epilogue_gradient
 from capsnet.kernels._conv.patches import Patching
 from capsnet.kernels._conv.transform import Transform
 from capsnet.kernels._gate import gradient_gate
+from capsnet.kernels._moments.cuda import symmetrise
 from capsnet.kernels._routing import cuda, cuda_plan
 from capsnet.kernels._sgd import sgd_update
 from capsnet.kernels._updates import MOST_ARRAYS, Update
@@ -33,7 +34,8 @@ MANY_WEIGHTS = (2, 8200, 256, 32, 32)
 
 def there_and_back(make, kernel, *shapes, **options):
     result, pullback = kernel.vjp(*map(make, shapes), **options)
-    return result, *pullback(make(result.shape))
+    results = result if isinstance(result, tuple) else (result,)
+    return *results, *pullback(*(make(each.shape) for each in results))
 
 
 def every_kernel(make, sizes, **options):
@@ -44,6 +46,7 @@ def every_kernel(make, sizes, **options):
         *there_and_back(make, kernels.dynamic_routing, (B, I, K), (I, J, D, K), (J, D), **options),
         *there_and_back(make, kernels.route_votes, (B, I, J, D), (J, D), **options),
         *convolution_steps(make, B, I),
+        *moment_steps(make, B, I * K, min(I, 400) + 14),
         *updates(make, [(J, D), (I, J, D, K), (B, I, K)]),
     ]
 
@@ -58,6 +61,15 @@ def convolution_steps(make, N, C):
     epilogue(sums, make((C,)), True, y, bypass_cache=False)
     epilogue_gradient(image, y, gsums, gbias)
     return patches, gimage, stack, y, gsums, gbias
+
+
+def moment_steps(make, B, wide, H):
+    symmetrise(make((B, H, H)), make((B, H)), symmetric := make((B, H, H)))
+    return (
+        symmetric,
+        *there_and_back(make, kernels.heaviside_moments, (B, wide), (B, wide)),
+        *there_and_back(make, kernels.relu_moments, (B, H), (B, H, H)),
+    )
 
 
 def updates(make, shapes):
@@ -103,8 +115,14 @@ def test_every_kernel_is_simulated(standin):
 
 def compare_with_numpy(cupy, monkeypatch):
     def results(convert):
+        def make(shape):
+            array = rng.random(shape, np.float32)
+            if len(shape) == 3 and shape[1] == shape[2]:  # it may serve as a covariance
+                array += np.eye(shape[1])
+            return convert(array)
+
         rng = np.random.default_rng(0)
-        return every_kernel(lambda shape: convert(rng.random(shape, np.float32)), RAGGED)
+        return every_kernel(make, RAGGED)
 
     monkeypatch.setattr(_backend, "native", lambda: None)
     for got, wanted in zip(results(cupy.asarray), results(np.float64), strict=True):
@@ -170,6 +188,8 @@ def test_the_shipped_layers_and_the_largest_launches_stay_in_registers(
             shapes = (100, 256, 20, 20), (256, 256, 9, 9)
             there_and_back(make, convolution, *shapes, strides=(2, 2), method=method)
         assert names_of(each for each in launches if each.blocks < 132) == {"sum_rows"}
+        there_and_back(make, kernels.relu_moments, (64, 50), (64, 50))
+        there_and_back(make, kernels.heaviside_moments, (64, 50), (64, 50, 50))
         side = (conv.MOST_SIDE,) * 2
         conv.transform(make(side), make(side), make((*side, 1, 1)), make((*side, 1, 1)), False)
         updates(make, [5] * MOST_ARRAYS)
@@ -267,6 +287,9 @@ def test_a_source_uses_no_atomics_and_states_its_costs(path):
         ("conv/transform.cu", "__syncthreads();\n  if (line", "if (line", "uninitialised|race"),
         ("conv/transform.cu", "__syncthreads();\n  if (m", "if (m", "uninitialised|race"),
         ("conv/transpose.cu", "__syncthreads();", "", "uninitialised|race"),
+        ("moments/pairs.cu", "__syncthreads();\n  T value", "T value", "uninitialised|race"),
+        ("moments/pairs.cu", " && unit < H", "", "out-of-bounds write|race"),
+        ("moments/units.cu", "if (n >= count) return;", "", "out-of-bounds"),
         ("updates/gate.cu", "__syncthreads();", "", "uninitialised|race"),
     ],
 )

@@ -14,6 +14,8 @@ from capsnet.kernels._kernel import Kernel
 from tests.kernels.torch_cases import (
     BIAS,
     CASES,
+    COV,
+    MEAN,
     WEIGHT,
     U,
     as_tuple,
@@ -98,7 +100,7 @@ def test_gradcheck(name, shapes, options):
 
 @every_case
 def test_an_empty_batch(name, shapes, options):
-    tensors = leaves((0, *shapes[0][1:]), *shapes[1:])
+    tensors = leaves(*((0, *shape[1:]) if shape[0] == U[0] else shape for shape in shapes))
     found = outcome(kernel(name, options), tensors)
     assert len(found[0]) == 0
     assert_close(found[-len(tensors) :], tuple(map(torch.zeros_like, tensors)))
@@ -176,6 +178,14 @@ def test_autocast_computes_in_float32(half):
         assert ours.squash(u.double()).dtype == torch.float64
     assert [each.dtype for each in got] == [torch.float32, half, torch.float32]
     want = outcome(lambda u, weight: ours.dynamic_routing(u.float(), weight), [u, weight])
+    assert_close(got, want, rtol=0, atol=0)
+
+
+def test_autocast_keeps_a_covariance_in_float32():
+    mean, cov = *leaves(MEAN, dtype=torch.bfloat16), *leaves(COV, dtype=torch.float32)
+    with torch.autocast("cpu"):
+        got = outcome(ours.relu_moments, [mean, cov])
+    want = outcome(lambda mean, cov: ours.relu_moments(mean.float(), cov), [mean, cov])
     assert_close(got, want, rtol=0, atol=0)
 
 

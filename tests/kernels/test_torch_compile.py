@@ -8,6 +8,8 @@ import pytest
 from capsnet import kernels
 from tests.kernels.torch_cases import (
     BIAS,
+    MAP,
+    MEAN,
     WEIGHT,
     U,
     every_case,
@@ -75,6 +77,15 @@ def test_sizes_and_options_may_vary():
         got = outcome(lambda *xs, n=iterations: function(*xs, n), tensors)
         assert_close(got, outcome(lambda *xs, n=iterations: net(*xs, n), tensors))
         assert not got[1].requires_grad
+
+
+def test_a_certain_input_and_an_unused_mean():
+    def covariance(x, weight_mean, weight_var):
+        hidden = ours.linear_moments(x, None, weight_mean, weight_var.exp(), full=True)
+        return ours.relu_moments(*hidden)[1]
+
+    tensors = leaves(MEAN, *MAP[:2])
+    assert_close(outcome(compiled(covariance), tensors), outcome(covariance, tensors))
 
 
 def test_autocast():

@@ -9,6 +9,7 @@ torch = pytest.importorskip("torch", reason="capsnet.kernels.torch needs PyTorch
 ours = import_module("capsnet.kernels.torch")
 
 U, WEIGHT, BIAS, VOTES = (2, 5, 3), (5, 3, 4, 3), (3, 4), (2, 5, 3, 4)
+MEAN, COV, MAP = (2, 3), (2, 3, 3), [(4, 3), (4, 3), (4,), (4,)]
 
 # A kernel, the shapes of its arrays, and its options.
 CASES = [
@@ -18,6 +19,10 @@ CASES = [
     ("dynamic_routing", [U, WEIGHT, BIAS], {"leaky": True, "return_couplings": True}),
     ("route_votes", [VOTES], {"iterations": 1, "return_couplings": True}),
     ("route_votes", [VOTES, BIAS], {"iterations": 2}),
+    ("linear_moments", [MEAN, COV, *MAP], {}),
+    ("linear_moments", [MEAN, MEAN, *MAP[:2]], {"full": True}),
+    ("relu_moments", [MEAN, COV], {}),
+    ("heaviside_moments", [MEAN, MEAN], {}),
 ]
 
 every_case = pytest.mark.parametrize(("name", "shapes", "options"), CASES)
@@ -26,6 +31,7 @@ every_case = pytest.mark.parametrize(("name", "shapes", "options"), CASES)
 def leaves(*shapes, dtype=torch.float64, device="cpu"):
     generator = torch.Generator().manual_seed(0)
     tensors = [torch.randn(shape, generator=generator, dtype=dtype) for shape in shapes]
+    tensors = [t + 4 * torch.eye(3) if t.shape == COV else t for t in tensors]  # keeps |ρ| < 1
     return [tensor.to(device).requires_grad_() for tensor in tensors]
 
 
@@ -38,8 +44,9 @@ def as_tuple(result):
 
 
 def outcome(function, tensors):
-    """The results, then the gradients that a random one for the first result gives."""
+    """The results, then the gradients that random ones for the results give."""
     results = as_tuple(function(*tensors))
-    (upstream,) = leaves(results[0].shape, dtype=results[0].dtype, device=results[0].device)
+    heads = [result for result in results if result.requires_grad]
+    upstream = leaves(*(h.shape for h in heads), dtype=heads[0].dtype, device=heads[0].device)
     wanted = [tensor for tensor in tensors if tensor.requires_grad]
-    return *results, *torch.autograd.grad(results[0], wanted, upstream.detach())
+    return *results, *torch.autograd.grad(heads, wanted, [g.detach() for g in upstream])

@@ -11,7 +11,7 @@ By Price's theorem, the derivative of the second line in ρ is the first plus Φ
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
 from typing import NamedTuple
@@ -21,14 +21,14 @@ import numpy as np
 from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.kernels._kernel import Backward
 from capsnet.kernels._memory import empty
-from capsnet.kernels._moments.linear import by_products, diagonal_of
+from capsnet.kernels._moments.linear import Arrays, by_products, diagonal_of
 from capsnet.kernels._threads import cut, each
 
 _FAR = 40.0  # a μ beyond which φ is 0, even in float64
 _TASK_ELEMENTS = 1 << 14  # so that the many temporaries stay in the cache
 
 
-def linear(layer: Sequence[Array | None], full: bool) -> tuple[tuple[Array, Array], Backward]:
+def linear(layer: Arrays, full: bool) -> tuple[tuple[Array, Array], Backward]:
     return by_products(layer, full, _symmetrise)
 
 

@@ -81,6 +81,8 @@ def _activate(kernel: str, mean: Array, cov: Array, *, step: bool) -> tuple[Mome
     _check_moments(kernel, mean, cov, "H")
     if cov.ndim == 3:
         _check_room(kernel, mean, mean.shape[1], 2 * cov.size)
+    elif not mean.flags.c_contiguous and mean.flags.f_contiguous:
+        return _transposed(*_activate(kernel, mean.T, cov.T, step=step))
     body = _body(pick_body(kernel, mean, tuned=mean.size > 0))
 
     def backward(gradients: Sequence[Array], needs: Sequence[bool]) -> Sequence[Array | None]:
@@ -91,6 +93,15 @@ def _activate(kernel: str, mean: Array, cov: Array, *, step: bool) -> tuple[Mome
         return gmean if needs[0] else None, gcov if needs[1] else None
 
     return body.activation(mean, cov, step), backward
+
+
+def _transposed(results: Moments, backward: Backward) -> tuple[Moments, Backward]:
+    """Variances go element by element, so a batch that is stored last needs no copy."""
+
+    def flip(arrays: Sequence[Array | None]) -> list[Array | None]:
+        return [None if array is None else array.T for array in arrays]
+
+    return (results[0].T, results[1].T), lambda gs, needs: flip(backward(flip(gs), needs))
 
 
 def _check_moments(kernel: str, mean: Array, cov: Array | None, units: str) -> None:
@@ -138,4 +149,4 @@ def _check_room(kernel: str, mean: Array, units: int, elements: int) -> None:
 @cache
 def _body(name: Body) -> Any:
     """The module that holds a body, loaded when it is first needed."""
-    return import_module(f"{__package__}.array")
+    return import_module(f"{__package__}.{name}")

@@ -1,36 +1,28 @@
 """The linear map as a few large matrix products, around one pass that each body supplies.
 
-Between the products a stack of symmetric matrices is stored as (N, B, N). Read as (N, B·N) it
-takes a factor on the left, and read as (N·B, N) one on the right, both without a copy.
+Between the products, B matrices (R, C) are stored as a stack (R, B, C). Read as (R, B·C) it takes
+a factor on the left, and read as (R·B, C) one on the right, both without a copy.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Protocol
 
 from capsnet.context import Array, array_module
 from capsnet.kernels._kernel import Backward
 from capsnet.kernels._memory import empty, zeros
 from capsnet.kernels._products import matmul
 
+Arrays = Sequence[Array]
+"""The six array arguments of `linear_moments`, with None for those that are absent."""
+
 Symmetrise = Callable[[Array, Array | None, Array], None]
 """`(x, d, out)`: `out[b] = (x[b] + x[b]ᵀ) / 2 + diag(d[b])`, where `d` may be None."""
 
 
-class Layer(NamedTuple):
-    """The arrays of `linear_moments`, or their gradients."""
-
-    mean: Array
-    cov: Array | None
-    weight_mean: Array
-    weight_var: Array
-    bias_mean: Array | None
-    bias_var: Array | None
-
-
 def by_products(
-    layer: Sequence[Array | None], full: bool, symmetrise: Symmetrise
+    layer: Arrays, full: bool, symmetrise: Symmetrise
 ) -> tuple[tuple[Array, Array], Backward]:
-    x, cov, M, V, bias_mean, bias_var = Layer(*layer)
+    x, cov, M, V, bias_mean, bias_var = layer
     mean = matmul(x, M.T)
     if bias_mean is not None:
         mean += bias_mean
@@ -41,25 +33,25 @@ def by_products(
     if bias_var is not None:
         noise += bias_var
     out, carry_back = _carry(cov, M, noise, full, symmetrise)
+    shape = out.shape
 
-    def backward(gradients: Sequence[Array], needs: Sequence[bool]) -> Layer:
+    def backward(gradients: Sequence[Array], needs: Sequence[bool]) -> Sequence[Array | None]:
         gmean, gout = gradients
-        if gout is None:
-            gout = zeros(out_shape, x)
-        need, gnoise = Layer(*needs), diagonal_of(gout)
-        gpower = matmul(gnoise, V) if need.mean or need.cov else None
-        gcov, gcarried = carry_back(gout, gpower if need.cov else None, need.weight_mean)
-        gM = matmul(gmean.T, x) if need.weight_mean else None
-        return Layer(
-            matmul(gmean, M) + 2 * x * gpower if need.mean else None,
+        need_x, need_cov, need_M, need_V, need_bias_mean, need_bias_var = needs
+        gout = zeros(shape, x) if gout is None else gout
+        gnoise = diagonal_of(gout)
+        gpower = matmul(gnoise, V) if need_x or need_cov else None
+        gM = matmul(gmean.T, x) if need_M else None
+        gcov = carry_back(gout, gpower if need_cov else None, gM)
+        return (
+            matmul(gmean, M) + 2 * x * gpower if need_x else None,
             gcov,
-            gM if gcarried is None else gM + 2 * gcarried,
-            matmul(gnoise.T, power) if need.weight_var else None,
-            gmean.sum(axis=0) if need.bias_mean else None,
-            gnoise.sum(axis=0) if need.bias_var else None,
+            gM,
+            matmul(gnoise.T, power) if need_V else None,
+            gmean.sum(axis=0) if need_bias_mean else None,
+            gnoise.sum(axis=0) if need_bias_var else None,
         )
 
-    out_shape = out.shape
     return (mean, out), backward
 
 
@@ -68,16 +60,18 @@ def diagonal_of(cov: Array) -> Array:
     return cov if cov.ndim == 2 else cov.diagonal(axis1=1, axis2=2)
 
 
-CarryBack = Callable[[Array, Array | None, bool], tuple[Array | None, Array | None]]
-"""`(gout, gpower, needs M)` gives the gradient of `cov` unless `gpower` is None, and half M's."""
+class _CarryBack(Protocol):
+    """Gives the gradient of `cov` and adds to that of M. Skips each whose argument is None."""
+
+    def __call__(self, g: Array, gpower: Array | None, gM: Array | None, /) -> Array | None: ...
 
 
 def _carry(
     cov: Array | None, M: Array, noise: Array, full: bool, symmetrise: Symmetrise
-) -> tuple[Array, CarryBack]:
-    """`M C Mᵀ + diag(noise)`, or its diagonal. Overwrites `noise`."""
+) -> tuple[Array, _CarryBack]:
+    """`M C Mᵀ + diag(noise)`, or its diagonal. May overwrite `noise`."""
     if cov is None:
-        return _on_diagonal(noise) if full else noise, lambda gout, gpower, need: (None, None)
+        return _on_diagonal(noise) if full else noise, lambda g, gpower, gM: None
     if cov.ndim == 2 and not full:
         return _carry_variances(cov, M, noise)
     return _carry_matrices(cov, M, noise, full, symmetrise)
@@ -90,73 +84,66 @@ def _on_diagonal(var: Array) -> Array:
     return out.reshape(B, H, H)
 
 
-def _carry_variances(var: Array, M: Array, noise: Array) -> tuple[Array, CarryBack]:
+def _carry_variances(var: Array, M: Array, noise: Array) -> tuple[Array, _CarryBack]:
     squares = M * M
     noise += matmul(var, squares.T)
 
-    def carry_back(g: Array, gpower: Array | None, need: bool) -> tuple[Array, Array]:
-        gvar = None if gpower is None else matmul(g, squares) + gpower
-        return gvar, matmul(g.T, var) * M if need else None
+    def carry_back(g: Array, gpower: Array | None, gM: Array | None) -> Array | None:
+        if gM is not None:
+            gM += 2 * M * matmul(g.T, var)
+        return None if gpower is None else gpower + matmul(g, squares)
 
     return noise, carry_back
 
 
 def _carry_matrices(
     cov: Array, M: Array, noise: Array, full: bool, symmetrise: Symmetrise
-) -> tuple[Array, CarryBack]:
+) -> tuple[Array, _CarryBack]:
+    """The gradient of `cov` is the same map, with Mᵀ for M and the result's gradient for C."""
     B, (O, I) = len(cov), M.shape
+    MC = _times(M, _stacked(cov, symmetrise))
 
-    def left(factor: Array, stack: Array) -> Array:
-        """`factor @ stack[b]`, as (rows, B, columns), for a stack (B, N, N) or (B, N)."""
-        if stack.ndim == 2:
-            out = empty((len(factor), B, stack.shape[1]), stack)
-            return array_module(stack).multiply(factor[:, None], stack, out=out)
-        return _times_stack(factor, _stored(stack, symmetrise))
-
-    def unstored(stack: Array, diagonal: Array) -> Array:
-        out = empty((B, len(stack), len(stack)), stack)
-        symmetrise(stack.transpose(1, 0, 2), diagonal, out)
+    def finish(stack: Array, factor: Array, diagonal: Array, whole: bool) -> Array:
+        """`stack[b] @ factorᵀ + diag(diagonal[b])`, or only its diagonal."""
+        rows, columns = factor.shape
+        if not whole:
+            return diagonal + matmul(stack, factor[:, :, None])[:, :, 0].T
+        product = matmul(stack.reshape(rows * B, columns), factor.T).reshape(rows, B, rows)
+        out = empty((B, rows, rows), stack)
+        symmetrise(product.transpose(1, 0, 2), diagonal, out)
         return out
 
-    MC = left(M, cov)
-    out = unstored(_stack_times(MC, M.T), noise) if full else noise + _row_dots(MC, M).T
+    def carry_back(g: Array, gpower: Array | None, gM: Array | None) -> Array | None:
+        if gpower is None and gM is None:
+            return None
+        G = _stacked(g, symmetrise)
+        if gM is not None and full:
+            gM += 2 * matmul(G.reshape(O * B, O).T, MC.reshape(O * B, I))
+        elif gM is not None:
+            gM += 2 * matmul(G.T[:, None], MC)[:, 0]
+        if gpower is None:
+            return None
+        MG = _times(M.T, G)
+        del G  # it is as large as the result
+        return finish(MG, M.T, gpower, cov.ndim == 3)
 
-    def carry_back(g: Array, gpower: Array | None, need: bool) -> tuple[Array, Array]:
-        G = _stored(g, symmetrise) if full else None
-        gcov = gM = None
-        if need and full:
-            gM = matmul(G.reshape(O * B, O).T, MC.reshape(O * B, I))
-        elif need:
-            gM = matmul(g.T[:, None], MC)[:, 0]
-        if gpower is not None:
-            MG = _times_stack(M.T, G) if full else left(M.T, g)
-            if cov.ndim == 3:
-                gcov = unstored(_stack_times(MG, M), gpower)
-            else:
-                gcov = gpower + _row_dots(MG, M.T).T
-        return gcov, gM
-
-    return out, carry_back
+    return finish(MC, M, noise, full), carry_back
 
 
-def _stored(matrices: Array, symmetrise: Symmetrise) -> Array:
-    """The symmetric part of matrices (B, N, N), as (N, B, N)."""
-    B, N, _ = matrices.shape
-    stack = empty((N, B, N), matrices)
-    symmetrise(matrices, None, stack.transpose(1, 0, 2))
+def _stacked(cov: Array, symmetrise: Symmetrise) -> Array:
+    """The symmetric part of a full covariance, as a stack. A diagonal one stays as it is."""
+    if cov.ndim == 2:
+        return cov
+    B, N, _ = cov.shape
+    stack = empty((N, B, N), cov)
+    symmetrise(cov, None, stack.transpose(1, 0, 2))
     return stack
 
 
-def _times_stack(factor: Array, stack: Array) -> Array:
-    rows, B, columns = stack.shape
-    return matmul(factor, stack.reshape(rows, B * columns)).reshape(len(factor), B, columns)
-
-
-def _stack_times(stack: Array, factor: Array) -> Array:
-    rows, B, columns = stack.shape
-    return matmul(stack.reshape(rows * B, columns), factor).reshape(rows, B, factor.shape[1])
-
-
-def _row_dots(stack: Array, factor: Array) -> Array:
-    """The diagonal of `stack[b] @ factorᵀ`, as (rows, B)."""
-    return matmul(stack, factor[:, :, None])[:, :, 0]
+def _times(factor: Array, stacked: Array) -> Array:
+    """The stack of `factor @ C[b]`."""
+    B, N = stacked.shape[-2:]
+    if stacked.ndim == 3:
+        return matmul(factor, stacked.reshape(N, B * N)).reshape(len(factor), B, N)
+    out = empty((len(factor), B, N), stacked)
+    return array_module(out).multiply(factor[:, None], stacked, out=out)

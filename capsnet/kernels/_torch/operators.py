@@ -37,8 +37,10 @@ def make_operator(kernel: Kernel[...], shapes: Shapes, constant: tuple[int, ...]
     def fake_gradient(gs: Tensors, needs: list[bool], *tensors: Tensor, **_: Any) -> list[Tensor]:
         return [t.new_empty(t.shape) for t, need in zip(tensors, needs, strict=True) if need]
 
-    def save(ctx: Any, inputs: Tensors, output: list[Tensor], keyword_only_inputs: Any) -> None:
-        ctx.options = keyword_only_inputs
+    def save(
+        ctx: Any, inputs: Tensors, output: list[Tensor], keyword_only_inputs: Any = None
+    ) -> None:
+        ctx.options = keyword_only_inputs or {}
         ctx.save_for_backward(*inputs)
         mark_constant(ctx, output, constant)
 

@@ -1,0 +1,63 @@
+"""The C++ body of the moment kernels: allocates the results for kernels/moments."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from capsnet.context import Array
+from capsnet.kernels import _backend
+from capsnet.kernels._kernel import Backward
+from capsnet.kernels._memory import contiguous, empty
+from capsnet.kernels._moments.linear import Arrays, by_products
+from capsnet.kernels._backend import num_threads as free_threads
+
+_SMALL_LAYER = 1 << 19  # multiply-adds, from where the matrix products are faster
+_LANES = 16  # the small body works on whole vectors of examples
+
+
+def linear(layer: Arrays, full: bool) -> tuple[tuple[Array, Array], Backward]:
+    mean, cov, weight = layer[:3]
+    (B, I), O = mean.shape, len(weight)
+    work = (B + _LANES) * I * O * (O if full else 1)
+    if work <= _SMALL_LAYER and (cov is None or cov.ndim == 2):
+        return _small_linear([a if a is None else contiguous(a) for a in layer], full)
+    return by_products(layer, full, _symmetrise)
+
+
+def _small_linear(layer: Arrays, full: bool) -> tuple[tuple[Array, Array], Backward]:
+    native, dtype = _backend.native(), layer[0].dtype
+    B, O = len(layer[0]), len(layer[2])
+    results = np.empty((B, O), dtype), np.empty((B, O, O) if full else (B, O), dtype)
+    native.small_linear(*layer, *results, full)
+
+    def backward(gradients: Sequence[Array], needs: Sequence[bool]) -> Sequence[Array | None]:
+        given = [g if g is None else contiguous(g) for g in gradients]
+        found = [np.empty(a.shape, dtype) if n else None for a, n in zip(layer, needs, strict=True)]
+        native.small_linear_gradient(*layer[:4], *given, *found, full)
+        return found
+
+    return results, backward
+
+
+def _symmetrise(x: Array, diagonal: Array | None, out: Array) -> None:
+    if x.strides[2] != x.itemsize or not x.flags.aligned:
+        x = contiguous(x)
+    _backend.native().symmetrise(x, diagonal, out, free_threads())
+
+
+def activation(mean: Array, cov: Array, step: bool) -> tuple[Array, Array]:
+    native = _backend.native()
+    function = native.full_moments if cov.ndim == 3 else native.diagonal_moments
+    results = empty(mean.shape, mean), empty(cov.shape, cov)
+    function(contiguous(mean), contiguous(cov), *results, step, free_threads())
+    return results
+
+
+def activation_gradient(
+    mean: Array, cov: Array, gmean: Array, gcov: Array, step: bool
+) -> tuple[Array, Array]:
+    native = _backend.native()
+    function = native.full_moments_gradient if cov.ndim == 3 else native.diagonal_moments_gradient
+    results = empty(mean.shape, mean), empty(cov.shape, cov)
+    function(*map(contiguous, (mean, cov, gmean, gcov)), *results, step, free_threads())
+    return results
