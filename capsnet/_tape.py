@@ -6,6 +6,7 @@ happen here. Nodes point to their parents and never back, so a graph dies by ref
 
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -86,15 +87,14 @@ class _Joint(Node):
 
 def fork(values: Sequence[Array], parents: Sequence[Node | None], pullback: Pullback) -> list[Node]:
     """A node for each result of one op. `pullback` gets a list, with None for unused results."""
-    count = len(values)
-    joint = _Joint(
-        values[0], parents, lambda gs, needs: pullback([gs.get(i) for i in range(count)], needs)
-    )
+    indices = range(len(values))
+    joint = _Joint(values[0], parents, lambda gs, needs: pullback([*map(gs.get, indices)], needs))
+    return [Node(values[index], (joint,), _branch(index)) for index in indices]
 
-    def branch(index: int) -> Node:
-        return Node(values[index], (joint,), lambda g, needs: ({index: g},))
 
-    return [branch(index) for index in range(count)]
+@cache
+def _branch(index: int) -> Pullback:
+    return lambda g, needs: ({index: g},)
 
 
 def walk(
@@ -112,10 +112,10 @@ def walk(
     order = _consumers_first(heads)
     useful = None if targets is None else _leading_to(targets, order)
     sums = _Sums()
-    for head, g in zip(heads, head_grads, strict=True):
-        sums.add(head, g)
+    sums.spread(heads, [True] * len(heads), head_grads)
+    take = sums.pending.pop
     for node in order:
-        g = sums.pending.pop(node, None)
+        g = take(node, None)
         if isinstance(node, Leaf) if targets is None else node in targets:
             yield node, g
         if g is None or node.pullback is None:
@@ -146,9 +146,11 @@ def _consumers_first(heads: Sequence[Node]) -> list[Node]:
                 "or detach() the arrays that are carried over from it."
             )
         for parent in node.parents:
+            if parent is None:
+                continue
             if parent in uses:
                 uses[parent] += 1
-            elif parent is not None:
+            else:
                 uses[parent] = 1
                 stack.append(parent)
     order = []
@@ -158,8 +160,8 @@ def _consumers_first(heads: Sequence[Node]) -> list[Node]:
         order.append(node)
         for parent in node.parents:
             if parent is not None:
-                uses[parent] -= 1
-                if not uses[parent]:
+                uses[parent] = left = uses[parent] - 1
+                if not left:
                     stack.append(parent)
     return order
 
@@ -183,24 +185,23 @@ class _Sums:
     def spread(
         self, parents: Sequence[Node | None], needs: Sequence[bool], gradients: Sequence[Any]
     ) -> None:
-        for i, parent in enumerate(parents):
-            if needs[i] and parent is not None and gradients[i] is not None:
-                self.add(parent, gradients[i])
-
-    def add(self, node: Node, g: Any) -> None:
-        if type(node) is _Joint:
-            self.pending.setdefault(node, {}).update(g)
-            return
-        if g.shape != node.shape:
-            g = _unbroadcast(g, node.shape)
-        total = self.pending.get(node)
-        if total is None:
-            self.pending[node] = g
-        elif node.device is None:
-            self._accumulate(node, total, g)
-        else:
-            with node.device:
+        pending = self.pending
+        for i, node in enumerate(parents):
+            if node is None or not needs[i] or (g := gradients[i]) is None:
+                continue
+            total = pending.get(node)
+            if type(node) is _Joint:
+                pending[node] = g if total is None else total | g
+                continue
+            if g.shape != node.shape:
+                g = g.sum(axis=_stretched(g.ndim, node.shape), keepdims=True).reshape(node.shape)
+            if total is None:
+                pending[node] = g
+            elif node.device is None:
                 self._accumulate(node, total, g)
+            else:
+                with node.device:
+                    self._accumulate(node, total, g)
 
     def _accumulate(self, node: Node, total: Array, g: Array) -> None:
         if node in self._owned:
@@ -210,8 +211,8 @@ class _Sums:
             self._owned.add(node)
 
 
-def _unbroadcast(g: Array, shape: tuple[int, ...]) -> Array:
-    """Sum `g` over the axes along which a value of `shape` was broadcast."""
-    padded = (1,) * (g.ndim - len(shape)) + shape
-    axes = tuple(axis for axis, size in enumerate(padded) if size == 1)
-    return g.sum(axis=axes, keepdims=True).reshape(shape)
+@lru_cache(maxsize=256)
+def _stretched(ndim: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes along which a value of `shape` may have been broadcast to `ndim` dimensions."""
+    padded = (1,) * (ndim - len(shape)) + shape
+    return tuple(axis for axis, size in enumerate(padded) if size == 1)

@@ -31,9 +31,12 @@ class Context:
         return f"{self.device_type}({self.device_id})"
 
 
+_HOST = Context("cpu")
+
+
 def cpu(device_id: int = 0) -> Context:
     """The host. As in MXNet the id is accepted, and all ids share one memory."""
-    return Context("cpu")
+    return _HOST
 
 
 def gpu(device_id: int = 0) -> Context:
@@ -79,18 +82,20 @@ def module_for(ctx: Context) -> Any:
 
 def is_gpu_array(value: object) -> bool:
     """Whether `value` is a CuPy array. Nobody can hold one before CuPy is imported."""
+    if type(value) is np.ndarray:
+        return False
     cupy = sys.modules.get("cupy")
     return cupy is not None and isinstance(value, cupy.ndarray)
 
 
 def array_module(array: Array) -> Any:
     """NumPy or CuPy, whichever `array` belongs to."""
-    return sys.modules["cupy"] if is_gpu_array(array) else np
+    return np if type(array) is np.ndarray or not is_gpu_array(array) else sys.modules["cupy"]
 
 
 def context_of(array: Array) -> Context:
     """The device that holds `array`."""
-    return gpu(array.device.id) if is_gpu_array(array) else cpu()
+    return gpu(array.device.id) if is_gpu_array(array) else _HOST
 
 
 def using(ctx: Context) -> AbstractContextManager[Any]:

@@ -3,13 +3,17 @@
 #include "adam/update.h"
 #include "common/binding.h"  // Python.h must come first
 #include "conv/epilogue.h"
+#include "conv/implicit.h"
+#include "conv/implicit_gradient.h"
 #include "conv/transform.h"
+#include "memory/copy.h"
 #include "moments/activation.h"
 #include "moments/small_linear.h"
 #include "products/multiply.h"
 #include "routing/gradients.h"
 #include "routing/passes.h"
 #include "routing/squash.h"
+#include "threads/pool.h"
 
 namespace {
 
@@ -25,14 +29,22 @@ PyObject* instruction_sets(PyObject*, PyObject*) {
   return PyTuple_New(0);
 }
 
+PyObject* rest(PyObject*, PyObject*) {
+  threads::rest();
+  Py_RETURN_NONE;
+}
+
 #define KERNEL(space, name) \
   {#name, python_entry<space::name<float>, space::name<double>>, METH_VARARGS, nullptr}
 
 PyMethodDef functions[] = {
     KERNEL(adam, adam_update),
+    KERNEL(conv, convolve),
+    KERNEL(conv, convolve_gradient),
     KERNEL(conv, epilogue),
     KERNEL(conv, epilogue_gradient),
     KERNEL(conv, transform),
+    KERNEL(memory, copy),
     KERNEL(moments, diagonal_moments),
     KERNEL(moments, diagonal_moments_gradient),
     KERNEL(moments, full_moments),
@@ -47,8 +59,7 @@ PyMethodDef functions[] = {
     KERNEL(routing, squash),
     KERNEL(routing, squash_gradient),
     KERNEL(routing, vote_gradients),
-    {"serve", python_entry<Team::serve, Team::serve>, METH_VARARGS, nullptr},
-    {"dismiss", python_entry<Team::dismiss, Team::dismiss>, METH_VARARGS, nullptr},
+    {"rest", rest, METH_NOARGS, nullptr},
     {"instruction_sets", instruction_sets, METH_NOARGS, nullptr},
     {},
 };
@@ -64,8 +75,7 @@ PyModuleDef definition = {PyModuleDef_HEAD_INIT, NAME_OF(CAPSNET_MODULE), nullpt
 
 PyMODINIT_FUNC INITIALISER(CAPSNET_MODULE)() {
   PyObject* module = PyModule_Create(&definition);
-  if (module && (PyModule_AddIntConstant(module, "vector_bytes", kVectorBytes) < 0 ||
-                 PyModule_AddIntConstant(module, "team_bytes", sizeof(Team)) < 0)) {
+  if (module && PyModule_AddIntConstant(module, "vector_bytes", kVectorBytes) < 0) {
     Py_CLEAR(module);
   }
   return module;

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 import capsnet as mx
 from capsnet import autograd, gluon, nd
+from capsnet.nd import _draws
 from capsnet.nd._streams import keyed
 
 
@@ -82,3 +84,22 @@ def test_distributions(draw, arguments, dtype, mean, deviation):
 def test_bad_seeds_are_refused(seed):
     with pytest.raises(ValueError, match="whole numbers"):
         mx.random.seed(seed)
+
+
+@pytest.mark.parametrize(("name", "law"), [("normal", stats.norm), ("uniform", stats.uniform)])
+def test_draws_in_bulk_follow_their_law_and_are_independent(name, law):
+    mx.random.seed(0)
+    values = getattr(nd.random, name)(shape=(3, 66_667)).asnumpy()
+    assert (values.shape, values.dtype) == ((3, 66_667), np.float32)
+    flat = values.ravel().astype(float)
+    assert stats.kstest(flat, law.cdf).pvalue > 0.01
+    for lag in (1, (flat.size + 1) // 2):  # the pairs that share their random bits
+        for power in (1, 2):
+            assert abs(np.corrcoef(flat[lag:] ** power, flat[:-lag] ** power)[0, 1]) < 0.012
+
+
+@pytest.mark.parametrize("bits", [0, 2**64 - 1])
+def test_extreme_bits_give_ordinary_numbers(monkeypatch, bits):
+    monkeypatch.setattr(_draws, "_words", lambda _, n: np.full(n, bits >> 32, np.uint32))
+    assert 0 <= float(nd.random.uniform(shape=5000).max()) < 1
+    assert float(nd.random.normal(shape=5000).abs().max()) < 6.8

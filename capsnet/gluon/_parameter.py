@@ -12,7 +12,7 @@ from capsnet.context import Array, Context, cpu, module_for, to_context, to_host
 from capsnet.nd import NDArray
 from capsnet.nd._array import DType, Shape
 from capsnet.nd._creation import checked_context, checked_dtype
-from capsnet.nd._gradients import check_grad_req
+from capsnet.nd._gradients import Variable, check_grad_req
 from capsnet.nd._op import as_tuple, check_writable
 
 Init: TypeAlias = initializers.Initializer | str | None
@@ -177,11 +177,11 @@ class Parameter:
             return self._data.context
         return None if self._deferred is None else self._deferred[1]
 
-    def _variable(self) -> Any:
+    def _variable(self) -> Variable:
         """The tape's leaf for this parameter, which holds the gradient."""
-        if self.data().grad is None:
+        if not isinstance(node := self.data()._node, Variable):
             raise RuntimeError(f"{self.name} has no gradient, because its grad_req is 'null'")
-        return self.data()._node
+        return node
 
     def data(self, ctx: Context | None = None) -> NDArray:
         """The values. If `ctx` is given, they must be on that device."""

@@ -134,7 +134,7 @@ class Trainer:
         fresh, stale = [], []
         for entry in self._entries:
             parameter = entry.parameter
-            if parameter.grad_req == "null":
+            if parameter._grad_req == "null":
                 continue
             # A layer that has never run may still be waiting for its shape.
             if parameter._deferred is None and (variable := parameter._variable()).fresh:

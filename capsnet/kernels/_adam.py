@@ -11,11 +11,14 @@ The caller folds the bias correction into `rate`.
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from capsnet.context import Array, array_module, is_gpu_array
+import numpy as np
+
+from capsnet.context import Array, array_module
 from capsnet.kernels import _backend
 from capsnet.kernels._launcher import Kernel
+from capsnet.kernels._threads import free_threads
 from capsnet.kernels._updates import Update, apply, in_flat_pieces
 
 _KERNEL = Kernel("adam/update.cu", "adam_update")
@@ -47,24 +50,33 @@ def adam_update(
     """Update each `(weight, grad, mean, var)` in place. Fastest if the four share one layout."""
     limit = math.inf if clip is None else clip
 
-    def update_one(update: Update, scale: float) -> None:
-        weight = update.arrays[0]
-        rule = _Rule(update.rate, beta1, beta2, epsilon, scale, limit, update.wd)
-        tuned = not is_gpu_array(weight) and weight.dtype.char in "fd"
-        if _backend.pick_body(_KERNEL.name, weight, tuned=tuned) == "native":
-            in_flat_pieces(partial(_native_update, rule), *update.arrays)
-        else:
-            in_flat_pieces(partial(_array_update, rule), *update.arrays, most=_ARRAY_PIECE)
+    def update_all(updates: Sequence[Update], scale: float) -> None:
+        batches: dict[str, list[tuple[Any, ...]]] = {"f": [], "d": []}
+        for arrays, rate, wd in updates:
+            flat = _flat_views(*arrays)
+            if _backend.pick_body(_KERNEL.name, arrays[0], tuned=bool(flat)) == "native":
+                batches[arrays[0].dtype.char].append((*flat, rate, wd))
+            else:
+                rule = _Rule(rate, beta1, beta2, epsilon, scale, limit, wd)
+                in_flat_pieces(partial(_array_update, rule), *arrays, most=_ARRAY_PIECE)
+        for batch in filter(None, batches.values()):
+            columns = map(list, zip(*batch, strict=True))
+            settings = beta1, beta2, epsilon, scale, limit, free_threads()
+            _backend.native().adam_update(batch[0][0], *columns, *settings)
 
     settings = limit, beta1, 1 - beta1, beta2, 1 - beta2, epsilon
-    apply(updates, gate, rescale, update_one, _KERNEL, settings, slots=2)
+    apply(updates, gate, rescale, update_all, _KERNEL, settings, slots=2)
 
 
-def _native_update(rule: _Rule, weight: Array, grad: Array, mean: Array, var: Array) -> None:
-    if weight.strides == grad.strides == mean.strides == var.strides == (weight.itemsize,):
-        _backend.native().adam_update(weight, grad, mean, var, *rule)
-    else:
-        _array_update(rule, weight, grad, mean, var)
+def _flat_views(weight: Array, grad: Array, mean: Array, var: Array) -> tuple[Array, ...]:
+    """The arrays as the C++ takes them, or nothing unless they are dense and laid out alike."""
+    if not isinstance(weight, np.ndarray) or weight.dtype.char not in "fd":
+        return ()
+    if not weight.strides == grad.strides == mean.strides == var.strides:
+        return ()
+    if (flat := weight.ravel("K")).flags.owndata:  # a copy
+        return ()
+    return flat, grad.ravel("K"), mean.ravel("K"), var.ravel("K")
 
 
 def _array_update(rule: _Rule, weight: Array, grad: Array, mean: Array, var: Array) -> None:

@@ -13,6 +13,7 @@ from capsnet.kernels._updates import THREADS, beside, in_memory_order, launch_gr
 _GRADIENT_SUMS = Kernel("updates/gate.cu", "gradient_sums")
 _SET_GATE = Kernel("updates/gate.cu", "set_gate")
 _STRETCH = 32 * THREADS  # the elements that one block of gradient_sums takes
+_SMALL = 1 << 12  # elements
 
 
 def gradient_gate(
@@ -25,6 +26,8 @@ def gradient_gate(
     makes the gate negative, which holds the update back.
     """
     limit = math.inf if max_norm is None else float(max_norm)
+    if all(isinstance(grad, np.ndarray) for grad in grads):
+        return _host_gate(grads, rescale, limit, skipped)
     with using(context_of(grads[0])):
         sums = _sums(grads, squares=max_norm is not None)
         xp = array_module(sums)
@@ -46,6 +49,20 @@ def gradient_gate(
         shut = ~xp.isfinite(total)
         skipped += shut
         return xp.where(shut, -1.0, gate)
+
+
+def _host_gate(
+    grads: Sequence[Array], rescale: float, limit: float, skipped: Array | None
+) -> Array:
+    """The same rule in plain numbers, and with the small arrays as one, for a tiny model's sake."""
+    parts = [grad for grad in grads if grad.size > _SMALL]
+    total = sum(float(_array_sum(part, limit < math.inf)[0]) for part in parts)
+    if small := [grad.ravel("K") for grad in grads if grad.size <= _SMALL]:
+        total += float(np.square(np.concatenate(small), dtype=np.float64).sum())
+    if skipped is not None and not math.isfinite(total):
+        skipped += 1
+        return np.array([-1.0])
+    return np.array([min(limit / (math.sqrt(total) * abs(rescale) + 1e-8), 1.0)])
 
 
 def joint_length(arrays: Sequence[Array]) -> Array:

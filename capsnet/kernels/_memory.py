@@ -6,32 +6,43 @@ last view of it is gone.
 """
 
 import math
+import operator
 import weakref
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from capsnet.context import Array, array_module, is_gpu_array
-from capsnet.kernels._threads import cut, each
+from capsnet.kernels import _backend
+from capsnet.kernels._threads import cut, each, free_threads
 
 _SMALLEST_BLOCK = 128 << 10
 _MOST_IDLE_BYTES = 384 << 20
 _CACHE_LINE = 64
 _CACHE_BYTES = 4 << 20
 _TASK_ELEMENTS = 1 << 18
+_SMALL_COPY = 1 << 12  # elements
+_NATIVE_TYPES = np.dtype(np.float32), np.dtype(np.float64)
 
 # Idle blocks by id, oldest first. Finalisers run at any moment, so a lock could deadlock;
 # instead each change is a single dict operation, and whoever pops a block owns it.
 _idle: dict[int, Array] = {}
 
+# NumPy's own temporaries would be faulted in again too. Once glibc has taken back a block of this
+# size, whose pages are never touched, it keeps smaller ones for reuse (see mallopt(3)).
+np.empty(30 << 20, np.uint8)
+
 
 def empty(shape: Sequence[int], like: Array, dtype: DTypeLike | None = None) -> Array:
     """An uninitialised C-ordered array on the device of `like`, and by default of its dtype."""
-    dtype = np.dtype(dtype or like.dtype)
+    dtype = like.dtype if dtype is None else np.dtype(dtype)
     count = math.prod(shape)
-    if count * dtype.itemsize < _SMALLEST_BLOCK or is_gpu_array(like):
+    if is_gpu_array(like):
         return array_module(like).empty(tuple(shape), dtype)
+    if count * dtype.itemsize < _SMALLEST_BLOCK:
+        return np.empty(shape, dtype)
     block = _take_block(count * dtype.itemsize)
     # Behind a memoryview, this array and not the block becomes the base of every later view.
     flat = np.frombuffer(block.data, dtype, count)
@@ -67,7 +78,8 @@ def exceeds_cache(array: Array) -> bool:
 
 def contiguous(array: Array) -> Array:
     """`array` if it is C-ordered and aligned, or else such a copy."""
-    if array.flags.c_contiguous and (is_gpu_array(array) or array.flags.aligned):
+    flags = array.flags
+    if flags.c_contiguous and (is_gpu_array(array) or flags.aligned):
         return array
     copy = empty(array.shape, array)
     assign(copy, array)
@@ -76,10 +88,39 @@ def contiguous(array: Array) -> Array:
 
 def assign(destination: Array, source: Array) -> None:
     """`destination[...] = source`, for arrays of one shape that do not overlap."""
-    if destination.size <= _TASK_ELEMENTS:
+    if destination.size > _SMALL_COPY and _suits_native_copy(destination, source):
+        _backend.native().copy(source, destination, free_threads())
+    elif destination.size <= _TASK_ELEMENTS:
         destination[...] = source
     else:
         in_pieces(array_module(destination).copyto, destination, source)
+
+
+def _suits_native_copy(destination: Array, source: Array) -> bool:
+    return bool(
+        isinstance(source, np.ndarray)
+        and source.ndim <= 4
+        and source.dtype == destination.dtype
+        and source.dtype in _NATIVE_TYPES
+        and source.flags.aligned
+        and destination.flags.aligned
+        and _backend.native()
+    )
+
+
+def reshaped(array: Array, shape: Sequence[int]) -> Array:
+    """`array.reshape(shape)`, with a faster copy where the layout allows no view."""
+    if array.flags.c_contiguous or array.size <= _SMALL_COPY or is_gpu_array(array):
+        return array.reshape(shape)
+    inferred = array.size // abs(math.prod(shape) or 1)
+    edges = set(accumulate((inferred if size == -1 else size for size in shape), operator.mul))
+    axes = [axis for axis in zip(array.shape, array.strides, strict=True) if axis[0] > 1]
+    before = 1
+    for (size, stride), (next_size, next_stride) in pairwise(axes):
+        before *= size
+        if stride != next_size * next_stride and before not in edges:
+            return contiguous(array).reshape(shape)
+    return array.reshape(shape)
 
 
 def all_finite(array: Array) -> Array:
@@ -97,7 +138,7 @@ def in_pieces(task: Callable[..., object], *arrays: Array, most: int = _TASK_ELE
     The pieces are flat and contiguous if the arrays are dense and share their layout.
     """
     first = arrays[0]
-    order = sorted(range(first.ndim), key=lambda axis: -abs(first.strides[axis]))
+    order = memory_order(first)
     views = [array.transpose(order).squeeze() for array in arrays]
     if all(view.flags.c_contiguous for view in views):
         views = [view.reshape(-1) for view in views]

@@ -9,7 +9,7 @@ from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.errors import InputError
 from capsnet.kernels import _backend
 from capsnet.kernels._memory import empty
-from capsnet.kernels._threads import each, in_task, one_blas_thread, split
+from capsnet.kernels._threads import each, free_threads, in_task, one_blas_thread, split
 
 # In multiply-adds. BLAS libraries keep a small product on the calling thread by themselves.
 _SMALL_PRODUCT = 1 << 17
@@ -28,6 +28,10 @@ def matmul(a: Array, b: Array) -> Array:
         return a @ b
     if a.shape[-1] != b.shape[-2]:
         raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
+    if a.ndim == b.ndim == 2 and a.dtype == b.dtype:
+        out = empty((len(a), b.shape[1]), a)
+        multiply(a, b, out)
+        return out
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     out = empty((*batch, a.shape[-2], b.shape[-1]), a, np.result_type(a, b))
     count = math.prod(batch)
@@ -45,6 +49,9 @@ def multiply(a: Array, b: Array, out: Array, *, add: bool = False) -> None:
         return
     if in_task():
         product(a, b, out, add=add)
+        return
+    if (threads := free_threads()) == _backend.num_threads() and _suits_native(a, b, out):
+        _backend.native().multiply(a, b, out, add, threads)
         return
     a, b, out = (m if m.ndim == 3 else m[None] for m in (a, b, out))
     (count, m, n), k = out.shape, a.shape[2]
@@ -96,7 +103,7 @@ def tf32_is_on() -> bool:
 def product(a: Array, b: Array, out: Array, *, add: bool = False) -> None:
     """As `multiply`, on the host and as one piece. For use inside a task."""
     if _suits_native(a, b, out):
-        _backend.native().multiply(a, b, out, add)
+        _backend.native().multiply(a, b, out, add, 1)
         return
     with one_blas_thread():
         if add:
@@ -105,11 +112,15 @@ def product(a: Array, b: Array, out: Array, *, add: bool = False) -> None:
             np.matmul(a, b, out=out)
 
 
-def _suits_native(a: Array, b: Array, out: Array) -> bool:
+def has_native_products() -> bool:
+    """Whether the C++ is there, and wide: a narrower build may face a BLAS with wider vectors."""
     native = _backend.native()
+    return native is not None and native.vector_bytes >= 32
+
+
+def _suits_native(a: Array, b: Array, out: Array) -> bool:
     return bool(
-        native
-        and native.vector_bytes >= 32  # a narrower build may face a BLAS with wider instructions
+        has_native_products()
         and out.dtype.kind == "f"
         and out.itemsize >= 4
         and out.shape[-2] >= _FEWEST_ROWS

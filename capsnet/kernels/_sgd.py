@@ -43,5 +43,9 @@ def sgd_update(
         else:
             weight -= change
 
+    def update_all(updates: Sequence[Update], scale: float) -> None:
+        for update in updates:
+            update_one(update, scale)
+
     settings = math.inf if clip is None else clip, momentum
-    apply(updates, gate, rescale, update_one, _KERNEL, settings, slots=1)
+    apply(updates, gate, rescale, update_all, _KERNEL, settings, slots=1)

@@ -1,4 +1,7 @@
-"""The one thread pool. It runs NumPy and C++ tasks alike, since both release the GIL.
+"""The thread pool for Python's tasks, which release the GIL in NumPy and in the C++.
+
+A C++ pass shares out its own work, at a hundredth of the cost (kernels/threads/pool.h), on as many
+threads as `free_threads` allows it. Only one of the two pools is at work at a time.
 
 A multi-threaded BLAS keeps its threads spinning after each product, and they starve whatever runs
 next. So BLAS is held to one thread while tasks run, and large products are cut into tasks here.
@@ -14,6 +17,7 @@ from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from typing import Any, TypeVar
 
+from capsnet.kernels import _backend
 from capsnet.kernels._backend import num_threads
 
 Item = TypeVar("Item")
@@ -40,6 +44,11 @@ def split(length: int, count: int, *, multiple: int = 1) -> list[slice]:
 def in_task() -> bool:
     """Whether the work has been shared out already, so that cutting it further gains nothing."""
     return _in_task.get()
+
+
+def free_threads() -> int:
+    """How many threads a C++ pass may use: all, unless it is part of a task here."""
+    return 1 if _has_turn.get() else num_threads()
 
 
 def each(task: Callable[[Item], object], items: Sequence[Item], *, large: bool = False) -> None:
@@ -74,7 +83,7 @@ def _share_out(todo: list[Callable[[], object]], large: bool) -> None:
 
     helpers: list[Future[None]] = []
     try:
-        helpers = start_helpers(help_out, len(todo))
+        helpers = _start_helpers(help_out, len(todo))
         copy_context().run(work)
     finally:
         # After an error or an interrupt too: no task may outlive the arrays that it writes to.
@@ -85,11 +94,13 @@ def _share_out(todo: list[Callable[[], object]], large: bool) -> None:
         helper.result()
 
 
-def start_helpers(work: Callable[[], None], tasks: int) -> list[Future[None]]:
+def _start_helpers(work: Callable[[], None], tasks: int) -> list[Future[None]]:
     """Call `work` on as many of the pool's threads as can help the caller with so many tasks."""
+    if native := _backend.native():
+        native.rest()
     helpers = []
     with suppress(RuntimeError):  # no new work is taken once the interpreter shuts down
-        for _ in range(0 if _in_task.get() else min(num_threads(), tasks) - 1):
+        for _ in range(min(num_threads(), tasks) - 1):
             helpers.append(_pool().submit(copy_context().run, work))
     return helpers
 

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from capsnet.context import Array, array_module, context_of, is_gpu_array, to_context
+import numpy as np
+
+from capsnet.context import Array, array_module, context_of, to_context
 from capsnet.kernels._launcher import Kernel, ceil_div, is_dense, runs_cuda
 from capsnet.kernels._memory import in_pieces
 
@@ -22,41 +24,40 @@ class Update(NamedTuple):
     wd: float = 0.0
 
 
-UpdateOne = Callable[[Update, float], None]
-"""Updates one parameter, whose gradient is to be multiplied by the float."""
+UpdateAll = Callable[[Sequence[Update], float], None]
+"""Updates parameters on one device, whose gradients are to be multiplied by the float."""
 
 
 def apply(
     updates: Sequence[Update],
     gate: Array | None,
     rescale: float,
-    update_one: UpdateOne,
+    update_all: UpdateAll,
     kernel: Kernel,
     settings: Sequence[float],
     *,
     slots: int,
 ) -> None:
-    """Run `kernel`, which takes `settings` and so many state arrays, or else `update_one`.
+    """Run `kernel`, which takes `settings` and so many state arrays, or else `update_all`.
 
     `gate` is what `gradient_gate` gave.
     """
     for update in updates:
         _check(kernel.name, update.arrays)
-    factor, fused = None, []
+    on_host, fused = [], []
     for update in updates:
         weight = update.arrays[0]
-        if not is_gpu_array(weight):
-            if factor is None:
-                factor = 1.0 if gate is None else float(gate[0])
-            if not factor < 0:
-                update_one(update, rescale * factor)
+        if isinstance(weight, np.ndarray):
+            on_host.append(update)
             continue
         arrays = in_memory_order(update.arrays)
         if all(map(is_dense, (arrays[0], *arrays[2:]))) and runs_cuda(kernel.name, weight):
             fused.append(Update(arrays, update.rate, update.wd))
         else:
             with weight.device:
-                _update_through_gate(update, beside(weight, gate), rescale, update_one)
+                _update_through_gate(update, beside(weight, gate), rescale, update_all)
+    if on_host and not (factor := 1.0 if gate is None else float(gate[0])) < 0:
+        update_all(on_host, rescale * factor)
     for group in launch_groups(fused, lambda update: update.arrays[0]):
         _launch(kernel, group, gate, (rescale, *settings), slots)
 
@@ -70,17 +71,17 @@ def _check(kernel: str, arrays: Sequence[Array]) -> None:
 
 
 def _update_through_gate(
-    update: Update, gate: Array | None, rescale: float, update_one: UpdateOne
+    update: Update, gate: Array | None, rescale: float, update_all: UpdateAll
 ) -> None:
     """For array code on a GPU, where reading the gate would make the host wait."""
     if gate is None:
-        update_one(update, rescale)
+        update_all([update], rescale)
         return
     weight, grad, *state = update.arrays
     xp, gate = array_module(weight), gate.reshape(())
     new_weight, *new_state = (array.copy(order="K") for array in (weight, *state))
     scaled = (grad * gate).astype(grad.dtype)
-    update_one(update._replace(arrays=(new_weight, scaled, *new_state)), rescale)
+    update_all([update._replace(arrays=(new_weight, scaled, *new_state))], rescale)
     for array, new in zip((weight, *state), (new_weight, *new_state), strict=True):
         array[...] = xp.where(gate < 0, array, new)
 

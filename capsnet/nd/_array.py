@@ -335,7 +335,7 @@ Operand: TypeAlias = NDArray | float
 
 def _one_or_many(arguments: Any) -> Sequence[int]:
     """Read both `f((2, 3))` and `f(2, 3)`."""
-    if len(arguments) == 1 and isinstance(arguments[0], tuple | list | np.ndarray):
+    if len(arguments) == 1 and isinstance(arguments[0], (tuple, list, np.ndarray)):
         return tuple(arguments[0])
     return arguments
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from capsnet._tape import Leaf, Node, Scope, walk
 from capsnet.context import Array, array_module
 from capsnet.kernels._memory import assign
@@ -124,8 +126,15 @@ def _filled_like(x: NDArray, value: float) -> NDArray:
     return NDArray(raw)
 
 
-@op
 def _store(buffer: NDArray, g: Array | None, adds: bool) -> None:
+    if type(g) is np.ndarray and not adds:  # the usual case, which needs no device's scope
+        assign(buffer.raw, g)
+    else:
+        _store_on_device(buffer, g, adds)
+
+
+@op
+def _store_on_device(buffer: NDArray, g: Array | None, adds: bool) -> None:
     if g is None:
         if not adds:
             buffer.raw.fill(0)

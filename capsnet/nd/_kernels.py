@@ -11,22 +11,18 @@ from capsnet.nd._op import check_alike, is_tracked, op, track, track_many
 
 
 def call_kernel(kernel: Any, inputs: Sequence[NDArray | None], **options: Any) -> Any:
-    """Run a kernel, through its `.vjp` if a gradient may be wanted.
+    """Run a kernel. `inputs` has every array parameter.
 
     Of several results only the first carries a gradient.
     """
-    arrays = [x for x in inputs if x is not None]
-    check_alike(*arrays)
+    check_alike(*inputs)  # type: ignore[arg-type]
     raws = [None if x is None else x.raw for x in inputs]
-    if not is_tracked(*arrays):
-        result = kernel(*raws, **options)
-        return tuple(map(NDArray, result)) if isinstance(result, tuple) else NDArray(result)
-    result, kernel_pullback = kernel.vjp(*raws, **options)
+    result, backward = unwrapped(kernel, is_tracked(*inputs), raws, options)
     value, *extras = result if isinstance(result, tuple) else (result,)
-    no_gradients = [None] * len(extras)
+    shape, like, no_gradients = value.shape, raws[0], [None] * len(extras)
 
     def pullback(g: Array, needs: Sequence[bool]) -> Sequence[Array]:
-        return kernel_pullback(g, *no_gradients, needs=tuple(needs))
+        return backward(completed([g, *no_gradients], shape, like), needs)
 
     tracked = track(value, inputs, pullback)
     return (tracked, *map(NDArray, extras)) if extras else tracked

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from capsnet.context import Array, is_gpu_array
-from capsnet.kernels import _conv
+from capsnet.kernels import _conv, _dense
+from capsnet.kernels._memory import reshaped
 from capsnet.kernels._products import matmul
+from capsnet.nd import _draws
 from capsnet.nd._array import NDArray
 from capsnet.nd._kernels import call_kernel
 from capsnet.nd._op import check_alike, checked_axis, floats, op, track
@@ -14,7 +16,9 @@ from capsnet.nd._streams import noise
 
 
 @op
-def dense(data: NDArray, weight: NDArray, bias: NDArray | None, flatten: bool) -> NDArray:
+def dense(
+    data: NDArray, weight: NDArray, bias: NDArray | None, flatten: bool, relu: bool = False
+) -> NDArray:
     """x Wᵀ + b over all axes but the first, or without `flatten` over the last alone."""
     check_alike(data, weight, bias)
     shape, w = data.raw.shape, weight.raw
@@ -23,17 +27,16 @@ def dense(data: NDArray, weight: NDArray, bias: NDArray | None, flatten: bool) -
         raise ValueError(
             f"expected {w.shape[1]} input features, got {width} in an array of shape {shape}"
         )
-    x = data.raw.reshape(math.prod(leading), width)
-    y = matmul(x, w.T)
-    if bias is not None:
-        y += bias.raw
+    x = reshaped(data.raw, (math.prod(leading), width))
+    y = _dense.affine(x, w, None if bias is None else bias.raw, relu)
+    gate = y if relu else None
 
     def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array, Array, Array]:
-        g = g.reshape(len(x), len(w))
+        g, gbias = _dense.before_relu(reshaped(g, (len(x), len(w))), gate)
         return (
             matmul(g, w).reshape(shape) if needs[0] else None,
             matmul(g.T, x) if needs[1] else None,
-            g.sum(axis=0) if needs[2] else None,
+            gbias,
         )
 
     return track(y.reshape(*leading, len(w)), (data, weight, bias), pullback)
@@ -118,6 +121,6 @@ def dropout(data: NDArray, rate: float, axes: Sequence[int]) -> NDArray:
     x = floats(data)[1]
     shared = [checked_axis(axis, x.ndim) for axis in axes]
     shape = tuple(1 if axis in shared else size for axis, size in enumerate(x.shape))
-    mask = (noise(data.context).random(shape, dtype="float32") >= rate).astype(x.dtype)
+    mask = (_draws.uniform(noise(data.context), shape, "float32") >= rate).astype(x.dtype)
     mask *= 1 / (1 - rate)
     return track(x * mask, (data,), lambda g, needs: (g * mask,))

@@ -19,6 +19,8 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _F = TypeVar("_F", bound=Callable[..., Any])
 
+_NUMBERS = (int, float, np.number)
+
 
 def op(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Make `function` run on the device of its first NDArray, and refuse raw arrays for one."""
@@ -40,7 +42,7 @@ def _first_array(name: str, arguments: Sequence[object]) -> NDArray:
     for argument in arguments:
         if isinstance(argument, NDArray):
             return argument
-        if not isinstance(argument, int | float | np.number):
+        if not isinstance(argument, _NUMBERS):
             raise not_an_array(argument)
     raise TypeError(f"{name} needs at least one NDArray. Make one with nd.array().")
 
@@ -60,11 +62,10 @@ def track(value: Array, inputs: Sequence[Any], pullback: Pullback) -> NDArray:
 
 def track_many(values: Sequence[Array], inputs: Sequence[Any], pullback: Pullback) -> list[NDArray]:
     """As `track`, for several values. `pullback` gets a list, with None for unused results."""
-    results = [NDArray(value) for value in values]
+    results = list(map(NDArray, values))
     if state.recording and (parents := _parents(inputs)):
-        nodes = fork([result.raw for result in results], parents, pullback)
-        for result, node in zip(results, nodes, strict=True):
-            result._node = node
+        for n, node in enumerate(fork([result.raw for result in results], parents, pullback)):
+            results[n]._node = node
     return results
 
 
@@ -74,8 +75,8 @@ def _parents(inputs: Sequence[Any]) -> list[Node | None] | None:
     constants = []
     for x in inputs:
         if isinstance(x, NDArray):
-            parents.append(x._node)
-            if x._node is None:
+            parents.append(node := x._node)
+            if node is None:
                 constants.append(x)
         else:
             parents.append(None)
@@ -131,7 +132,10 @@ def check_device(first: NDArray, other: object) -> None:
 
 def check_alike(first: NDArray, *others: NDArray | None) -> None:
     """Require the arrays to share one device and one dtype. None stands for an omitted one."""
+    dtype = first.raw.dtype if type(first.raw) is np.ndarray else None
     for other in others:
+        if type(other) is NDArray and type(other.raw) is np.ndarray and other.raw.dtype is dtype:
+            continue
         if other is not None:
             check_device(first, other)
             if first.raw.dtype != other.raw.dtype:
@@ -159,4 +163,4 @@ def checked_axis(axis: int, ndim: int) -> int:
 
 
 def as_tuple(sizes: Shape) -> tuple[int, ...]:
-    return (int(sizes),) if isinstance(sizes, int | np.integer) else tuple(sizes)
+    return (int(sizes),) if isinstance(sizes, (int, np.integer)) else tuple(sizes)

@@ -11,6 +11,8 @@ from capsnet.nd._op import as_tuple, checked_axis, floats, op, track
 
 def _axes(ndim: int, axis: Axes, exclude: bool = False) -> tuple[int, ...]:
     """The axes to reduce. As in MXNet, an empty `axis` means all of them."""
+    if type(axis) is int and not exclude:
+        return (checked_axis(axis, ndim),)
     named = () if axis is None else tuple([checked_axis(i, ndim) for i in as_tuple(axis)])
     if exclude or not named:
         return tuple([i for i in range(ndim) if i not in named])

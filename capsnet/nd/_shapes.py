@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from capsnet.context import Array, array_module
+from capsnet.kernels._memory import reshaped
 from capsnet.nd._array import Axes, NDArray, Shape
 from capsnet.nd._op import as_tuple, check_alike, checked_axis, op, snapshot, track, track_many
 
@@ -13,11 +14,13 @@ from capsnet.nd._op import as_tuple, check_alike, checked_axis, op, snapshot, tr
 def _viewed(data: NDArray, y: Array) -> NDArray:
     """Record `y`, which holds the elements of `data` in the same order."""
     shape = data.raw.shape
-    return track(y, (data,), lambda g, needs: (g.reshape(shape),))
+    return track(y, (data,), lambda g, needs: (reshaped(g, shape),))
 
 
 def _decode(old: tuple[int, ...], codes: tuple[int, ...]) -> list[int]:
     """The sizes that MXNet's reshape codes stand for. A -1 is left for the array module."""
+    if codes and min(codes) > 0:
+        return list(codes)
     sizes: list[int] = []
     remaining, axis = list(codes), 0
     while remaining:
@@ -56,7 +59,7 @@ def reshape(data: NDArray, shape: Shape) -> NDArray:
     and -4 splits one into the two sizes that follow.
     """
     try:
-        y = data.raw.reshape(_decode(data.raw.shape, as_tuple(shape)))
+        y = reshaped(data.raw, _decode(data.raw.shape, as_tuple(shape)))
     except (IndexError, ValueError, ZeroDivisionError) as error:
         raise ValueError(f"cannot reshape an array of shape {data.shape} to {shape}") from error
     return _viewed(data, y)
@@ -66,7 +69,7 @@ def reshape(data: NDArray, shape: Shape) -> NDArray:
 def flatten(data: NDArray) -> NDArray:
     """A matrix that keeps the first axis and merges all others."""
     x = data.raw
-    return _viewed(data, snapshot(x.reshape(len(x), math.prod(x.shape[1:])), data))
+    return _viewed(data, snapshot(reshaped(x, (len(x), math.prod(x.shape[1:]))), data))
 
 
 @op

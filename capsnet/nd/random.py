@@ -1,6 +1,9 @@
 """Arrays of random numbers, drawn on their device. `capsnet.random.seed` makes them repeat."""
 
+from collections.abc import Callable
+
 from capsnet.context import Array, Context, using
+from capsnet.nd import _draws
 from capsnet.nd._array import DType, NDArray, Shape
 from capsnet.nd._creation import checked_context, checked_dtype
 from capsnet.nd._op import as_tuple
@@ -10,7 +13,12 @@ __all__ = ["normal", "randint", "uniform"]
 
 
 def _draw(
-    method: str, shape: Shape, dtype: DType, ctx: Context | None, a: float, b: float
+    standard: Callable[..., Array],
+    shape: Shape,
+    dtype: DType,
+    ctx: Context | None,
+    a: float,
+    b: float,
 ) -> Array:
     """a + b · (a standard draw)."""
     ctx, dtype = checked_context(ctx), checked_dtype(dtype)
@@ -19,7 +27,7 @@ def _draw(
     if isinstance(a, NDArray) or isinstance(b, NDArray):
         raise TypeError("expected numbers as parameters. Scale and shift a standard draw instead.")
     with using(ctx):
-        values = getattr(noise(ctx), method)(as_tuple(shape), dtype=dtype)
+        values = standard(noise(ctx), as_tuple(shape), dtype)
         if b != 1:
             values *= float(b)
         if a != 0:
@@ -35,7 +43,7 @@ def uniform(
     ctx: Context | None = None,
 ) -> NDArray:
     """Samples spread evenly between `low` and `high`."""
-    return NDArray(_draw("random", shape, dtype, ctx, low, high - low))
+    return NDArray(_draw(_draws.uniform, shape, dtype, ctx, low, high - low))
 
 
 def normal(
@@ -46,7 +54,7 @@ def normal(
     ctx: Context | None = None,
 ) -> NDArray:
     """Gaussian samples with mean `loc` and standard deviation `scale`."""
-    return NDArray(_draw("standard_normal", shape, dtype, ctx, loc, scale))
+    return NDArray(_draw(_draws.normal, shape, dtype, ctx, loc, scale))
 
 
 def randint(

@@ -4,9 +4,11 @@
 
 #include <Python.h>
 
+#include <chrono>
 #include <cstring>
 #include <deque>
 #include <new>
+#include <thread>
 #include <tuple>
 #include <type_traits>
 #include <vector>
@@ -15,7 +17,6 @@
 #include <xmmintrin.h>
 #endif
 
-#include "team.h"
 #include "view.h"
 
 struct PythonErrorIsSet {};
@@ -46,12 +47,6 @@ class Reader {
   void read(PyObject* object, double& value) {
     value = PyFloat_AsDouble(object);
     check(!PyErr_Occurred());
-  }
-
-  void read(PyObject* object, Team*& team) {
-    const Py_buffer& memory = buffer(object, true);
-    require(memory.len == sizeof(Team), "expected a team");
-    team = static_cast<Team*>(memory.buf);
   }
 
   template <class T, int N>
@@ -105,7 +100,13 @@ class KernelScope {
 #if defined(__x86_64__)
     _mm_setcsr(float_mode_);
 #endif
-    PyEval_RestoreThread(thread_);
+    try {
+      PyEval_RestoreThread(thread_);
+    } catch (...) {
+      // At exit, Python before 3.14 ends a daemon thread here by unwinding its stack. That would
+      // release arrays without the GIL, so the thread waits for the process to end instead.
+      for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
   }
 
  private:

@@ -5,6 +5,7 @@
 
 #include "../common/cache.h"
 #include "../common/view.h"
+#include "../threads/pool.h"
 
 namespace conv {
 
@@ -40,27 +41,36 @@ void epilogue(View<T, 4> sums, Dense<const T, 1> bias, bool relu, View<T, 4> y, 
 }
 
 // gsums = gy where the result `gate` is positive (everywhere without a gate); gbias += their total.
+// A task takes some of the channels, so there must be many for threads to help.
 template <class T>
 void epilogue_gradient(View<const T, 4> gy, View<const T, 4> gate, View<T, 4> gsums,
-                       Dense<T, 1> gbias) {
+                       Dense<T, 1> gbias, Index threads) {
+  constexpr Index kFewestChannels = 512;
   const Index K = gy.shape[3];
   require(gsums.has_shape(gy.shape) && gy.has_dense_rows() && gsums.has_dense_rows() &&
               (!gate || (gate.has_shape(gy.shape) && gate.has_dense_rows())) &&
               gbias.has_shape({K}),
           "epilogue_gradient: the shapes do not fit");
   const std::vector<T> open(gate ? 0 : K, 1);
-  T* __restrict total = gbias.data;
-  for_each_pixel(gy.shape, [&](Index h, Index w, Index n) {
-    const T* __restrict source = gy.at(h, w, n);
-    const T* __restrict result = gate ? gate.at(h, w, n) : open.data();
-    T* __restrict target = gsums.at(h, w, n);
-    prefetch(gy.at(h, w + 1, n), K);  // a block's pixels lie far apart
-    if (gate) prefetch(gate.at(h, w + 1, n), K);
-    for (Index k = 0; k < K; k++) {
-      const T g = source[k];
-      target[k] = result[k] > 0 ? g : 0;
-      total[k] += target[k];
-    }
+  const Index tasks = threads::count_tasks(K, kFewestChannels, 2 * threads);
+  threads::share_out(threads, tasks, [&](Index task) {
+    const threads::Part part(K, task, tasks, kLineBytes / sizeof(T));
+    const Index first = part.start, count = part.size();
+    T* __restrict total = gbias.at(first);
+    for_each_pixel(gy.shape, [&](Index h, Index w, Index n) {
+      const T* __restrict source = gy.at(h, w, n, first);
+      const T* __restrict result = gate ? gate.at(h, w, n, first) : open.data();
+      T* __restrict target = gsums.at(h, w, n, first);
+      if (count <= kFewestChannels) {  // short runs that lie far apart
+        prefetch(gy.at(h, w + 1, n, first), count);
+        if (gate) prefetch(gate.at(h, w + 1, n, first), count);
+      }
+      for (Index k = 0; k < count; k++) {
+        const T g = source[k];
+        target[k] = result[k] > 0 ? g : 0;
+        total[k] += target[k];
+      }
+    });
   });
 }
 

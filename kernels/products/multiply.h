@@ -7,6 +7,7 @@
 
 #include "../common/cache.h"
 #include "../common/view.h"
+#include "../threads/pool.h"
 #include "tile.h"
 
 namespace products {
@@ -14,6 +15,10 @@ namespace products {
 constexpr int kHeight = 6;             // by kWidest, the tile fills 24 of 32 or 12 of 16 registers
 constexpr Index kDepth = 128;          // a panel of b stays in the first-level cache
 constexpr Index kRows = 48 * kHeight;  // and a block of a in the second
+
+constexpr Index kSmallestTask = 1 << 20;   // multiply-adds
+constexpr Index kAccessCost = 32;          // one memory access takes about as long as so many
+constexpr Index kTaskRows = 11 * kHeight;  // fewer would use each packed panel too seldom
 
 // A step of the product: out (rows, columns) = or += a (rows, depth) times b (depth, columns).
 template <class T>
@@ -113,15 +118,11 @@ void multiply_panel(const Panel<T>& panel, const Panel<T>& next) {
   }
 }
 
-// out (count, m, n) = or += a (count or 1, m, k) times b (count or 1, k, n).
 template <class T>
-void multiply(View<const T, 3> a, View<const T, 3> b, View<T, 3> out, bool add) {
+void multiply_alone(View<const T, 3> a, View<const T, 3> b, View<T, 3> out, bool add) {
   constexpr Index kColumns = kWidest * kLanes<T>;
   const auto [count, m, n] = out.shape;
   const Index k = a.shape[2];
-  require((a.has_shape({count, m, k}) || a.has_shape({1, m, k})) &&
-              (b.has_shape({count, k, n}) || b.has_shape({1, k, n})) && out.has_dense_rows(),
-          "multiply: the shapes do not fit");
   const Index steps = std::max<Index>(1, (k + kDepth - 1) / kDepth);
   std::optional<Panel<T>> waiting;  // a panel runs once the next one is known
   for (Index matrix = 0; matrix < count; matrix++) {
@@ -147,6 +148,33 @@ void multiply(View<const T, 3> a, View<const T, 3> b, View<T, 3> out, bool add) 
     }
   }
   if (waiting) multiply_panel<kWidest>(*waiting, Panel<T>{});
+}
+
+template <class T>
+View<T, 3> narrowed(View<T, 3> view, int axis, threads::Part part) {
+  view.data += part.start * view.stride[axis];
+  view.shape[axis] = part.size();
+  return view;
+}
+
+// out (count, m, n) = or += a (count or 1, m, k) times b (count or 1, k, n).
+template <class T>
+void multiply(View<const T, 3> a, View<const T, 3> b, View<T, 3> out, bool add, Index threads) {
+  const Index count = out.shape[0], m = out.shape[1], n = out.shape[2], k = a.shape[2];
+  require((a.has_shape({count, m, k}) || a.has_shape({1, m, k})) &&
+              (b.has_shape({count, k, n}) || b.has_shape({1, k, n})) && out.has_dense_rows(),
+          "multiply: the shapes do not fit");
+  // Unlike a sum cut into parts, no element's value depends on these cuts.
+  const Index work = count * (m * n * k + kAccessCost * (m * k + k * n + m * n));
+  const Index most = threads::count_tasks(work, kSmallestTask, threads > 1 ? 8 * threads : 1);
+  const int axis = count >= most ? 0 : m > n ? 1 : 2;
+  const Index multiple = axis == 0 ? 1 : axis == 1 ? kTaskRows : kWidest * kLanes<T>;
+  const Index tasks = std::min(most, (out.shape[axis] + multiple - 1) / multiple);
+  threads::share_out(threads, tasks, [&](Index task) {
+    const threads::Part part(out.shape[axis], task, tasks, multiple);
+    multiply_alone(axis == 2 ? a : narrowed(a, axis, part), axis == 1 ? b : narrowed(b, axis, part),
+                   narrowed(out, axis, part), add);
+  });
 }
 
 }  // namespace products

@@ -167,11 +167,11 @@ template <class T>
 void vote_gradients(Inputs<T> inputs, Weight<T> weight, Capsules<const T> shared,
                     const std::vector<Factors<const T>>& factors,
                     const std::vector<Capsules<const T>>& vectors, Dense<T, 3> ginputs,
-                    Dense<T, 4> gweight, Index tasks, Team* team) {
+                    Dense<T, 4> gweight, Index tasks, Index threads) {
   require((!ginputs || ginputs.has_shape(inputs.shape)) &&
               (!gweight || gweight.has_shape(weight.shape)),
           "routing: the gradients' shapes do not fit");
-  team->share_out(tasks, [&](Index task) {
+  threads::share_out(threads, tasks, [&](Index task) {
     const Share<T> share(inputs, weight, task, tasks, shared.shape);
     VoteGradient<T> gradient(share, shared, factors, vectors);
     if (weight) {

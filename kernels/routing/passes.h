@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "../common/cache.h"
-#include "../common/team.h"
 #include "../common/view.h"
 #include "../products/tile.h"
+#include "../threads/pool.h"
 
 namespace routing {
 
@@ -176,10 +176,10 @@ ALWAYS_INLINE void softmax(Vector<T>* logits, Index J, bool leaky) {
 // Each pass below is cut into as many tasks as it has `Parts`, and each task sets its own part of
 // the sum. Calls `task(share, part)` for them.
 template <class T, class Task>
-void for_each_share(Inputs<T> inputs, Weight<T> weight, Parts<T> parts, Team* team, Task task) {
+void for_each_share(Inputs<T> inputs, Weight<T> weight, Parts<T> parts, Index threads, Task task) {
   const auto [tasks, B, J, D] = parts.shape;
   const Capsules<T> first{{parts.data, {B, J, D}, {J * D, D, 1}}};
-  team->share_out(tasks, [&](Index n) {
+  threads::share_out(threads, tasks, [&](Index n) {
     Capsules<T> part = first;
     part.data = parts.at(n);
     task(Share<T>(inputs, weight, n, parts.shape[0], part.shape), part);
@@ -188,8 +188,8 @@ void for_each_share(Inputs<T> inputs, Weight<T> weight, Parts<T> parts, Team* te
 
 // sums = the sum of the votes.
 template <class T>
-void plain_sum(Inputs<T> inputs, Weight<T> weight, Parts<T> sums, Team* team) {
-  for_each_share(inputs, weight, sums, team, [](const Share<T>& share, Capsules<T> part) {
+void plain_sum(Inputs<T> inputs, Weight<T> weight, Parts<T> sums, Index threads) {
+  for_each_share(inputs, weight, sums, threads, [](const Share<T>& share, Capsules<T> part) {
     sum_over_votes<T>(share, {}, part);
   });
 }
@@ -197,8 +197,8 @@ void plain_sum(Inputs<T> inputs, Weight<T> weight, Parts<T> sums, Team* team) {
 // couplings = softmax(votes . agreed), and sums = the sum of couplings * votes.
 template <class T>
 void coupled_sum(Inputs<T> inputs, Weight<T> weight, Capsules<const T> agreed, bool leaky,
-                 Factors<T> couplings, Parts<T> sums, Team* team) {
-  for_each_share(inputs, weight, sums, team, [&](const Share<T>& share, Capsules<T> part) {
+                 Factors<T> couplings, Parts<T> sums, Index threads) {
+  for_each_share(inputs, weight, sums, threads, [&](const Share<T>& share, Capsules<T> part) {
     share.check(agreed), share.check(couplings);
     const Index J = share.J, D = share.D;
     Vectors<T> c(J);
@@ -216,8 +216,8 @@ void coupled_sum(Inputs<T> inputs, Weight<T> weight, Capsules<const T> agreed, b
 template <class T>
 void coupled_sum_gradient(Inputs<T> inputs, Weight<T> weight, Capsules<const T> gsums,
                           Factors<const T> couplings, Factors<T> glogits, Parts<T> gagreed,
-                          Team* team) {
-  for_each_share(inputs, weight, gagreed, team, [&](const Share<T>& share, Capsules<T> part) {
+                          Index threads) {
+  for_each_share(inputs, weight, gagreed, threads, [&](const Share<T>& share, Capsules<T> part) {
     share.check(gsums), share.check(couplings), share.check(glogits);
     const Index J = share.J, D = share.D;
     Vectors<T> g(J);

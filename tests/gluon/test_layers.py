@@ -47,8 +47,10 @@ def test_batch_norm_is_accurate_on_a_large_result_of_a_convolution():
 
 
 def test_conv2d_hands_relu_and_method_to_the_kernel(monkeypatch):
-    calls, real = [], _conv.convolution
-    monkeypatch.setattr(_conv, "convolution", lambda *a, **k: calls.append(k) or real(*a, **k))
+    calls, real = [], _conv.convolution._face
+    monkeypatch.setattr(
+        _conv.convolution, "_face", lambda *a, **k: calls.append(k) or real(*a, **k)
+    )
     run(nn.Conv2D(1, 1, activation="relu", method="direct"), (1, 1, 2, 2))
     run(nn.Conv2D(1, 1, activation="tanh"), (1, 1, 2, 2))
     assert [(k["relu"], k["method"]) for k in calls] == [(True, "direct"), (False, "auto")]

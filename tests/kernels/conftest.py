@@ -17,7 +17,8 @@ def body(request, monkeypatch):
 
 @pytest.fixture
 def force(monkeypatch):
-    """Overrules the convolution's cost rule: `force(tile)`, with None for the direct method."""
+    """Overrules the convolution's cost rule: `force(tile)`, with None for im2col."""
+    monkeypatch.setattr(plan, "implicit_wins", lambda geometry, tile: False)
     monkeypatch.setattr(face, "plan", plan.plan.__wrapped__)
     return lambda tile: monkeypatch.setattr(plan, "best_tile", lambda geometry, on_gpu: tile)
 

@@ -43,6 +43,20 @@ def test_the_arrays_may_differ_in_layout(body, rng, orders):
         assert_close(got, wanted)
 
 
+def test_many_parameters_keep_their_own_rates_and_decays(body, rng):
+    dtypes, shapes = [np.float32, np.float64, np.float32], [(3, 2), (5,), (2, 3, 4)]
+    updates = [
+        Update([rng.random(shape).astype(dtype).T for _ in range(4)], 0.1 * n, 0.3 / n)
+        for n, (dtype, shape) in enumerate(zip(dtypes, shapes, strict=True), 1)
+    ]
+    updates.append(Update(list(rng.random((4, 9, 2))[..., 0]), 0.5))  # with gaps
+    options = {name: RULE[name] for name in ("beta1", "beta2", "epsilon")}
+    wanted = [expected(arrays, rate, **options, wd=wd) for arrays, rate, wd in updates]
+    _adam.adam_update(updates, **options)
+    for update, want in zip(updates, wanted, strict=True):
+        np.testing.assert_allclose(update.arrays, want, atol=1e-6, equal_nan=False)
+
+
 def test_clipping_does_not_hide_nan(body):
     weight, grad, mean, var = np.ones((4, 40))
     grad[7] = np.nan

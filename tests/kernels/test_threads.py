@@ -105,6 +105,25 @@ may_leave.set()
     assert run_python(code)[0] == "True"
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork on this system")
+def test_cpp_passes_from_many_threads_and_in_a_forked_child():
+    code = """
+import os, numpy
+from concurrent.futures import ThreadPoolExecutor
+from capsnet.kernels import _backend, _threads
+from capsnet.kernels._products import matmul
+_backend.num_threads = _threads.num_threads = lambda: 3
+square = lambda n: set(numpy.unique(matmul(*numpy.full((2, 200, 200), n, "f")))) == {200 * n * n}
+with ThreadPoolExecutor(4) as callers:
+    print(all(callers.map(square, range(60))), flush=True)
+if os.fork() == 0:
+    print(square(7), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert run_python(code)[0] == "True\nTrue"
+
+
 def test_kernels_still_run_while_the_interpreter_shuts_down():
     code = """
 import atexit
@@ -124,13 +143,14 @@ draw = lambda *shape: np.random.default_rng(0).standard_normal(shape, np.float32
 for kernel, arrays in [
     (dynamic_routing, [draw(20, 500, 8), draw(500, 10, 16, 8)]),
     (convolution, [draw(64, 1, 28, 28), draw(128, 1, 9, 9)]),
+    (convolution, [draw(48, 24, 9, 9), draw(40, 24, 2, 2)]),
     (convolution, [draw(32, 96, 12, 12), draw(96, 96, 5, 5)]),
 ]:
     y, pullback = kernel.vjp(*arrays)
     print([hashlib.sha256(a.tobytes()).hexdigest() for a in (y, *pullback(y))])
 """
     one, errors = run_python(code, CAPSNET_NUM_THREADS="1")
-    assert (len(one.splitlines()), errors) == (3, "")
+    assert (len(one.splitlines()), errors) == (4, "")
     assert run_python(code, CAPSNET_NUM_THREADS="4")[0] == one
 
 
@@ -147,3 +167,18 @@ def test_the_environment_variables(variable, value, output, message):
     printed, errors = run_python(code, **{"CAPSNET_KERNELS": "numpy", variable: value})
     assert printed == output
     assert message in errors
+
+
+def test_python_exits_cleanly_while_a_daemon_thread_is_in_a_kernel():
+    code = """
+import threading, numpy as np
+from capsnet.kernels import squash
+s, busy = np.ones((20_000, 8), "f"), threading.Event()
+def work():
+    while True:
+        squash(s)
+        busy.set()
+threading.Thread(target=work, daemon=True).start()
+print(busy.wait())
+"""
+    assert run_python(code, CAPSNET_NUM_THREADS="1") == ("True", "")

@@ -80,8 +80,9 @@ class Dense(HybridBlock):
     def hybrid_forward(
         self, F: Any, x: NDArray, weight: NDArray, bias: NDArray | None = None
     ) -> NDArray:
-        y = _layers.dense(x, weight, bias, self._flatten)
-        return y if self._activation is None else self._activation(y)
+        relu = self._activation is nd.relu
+        y = _layers.dense(x, weight, bias, self._flatten, relu)
+        return y if self._activation is None or relu else self._activation(y)
 
     def _settings(self) -> str:
         units, inputs = self.weight.shape

@@ -42,6 +42,7 @@ class _Convolution(HybridBlock):
             "padding": pair("padding", padding, 0),
             "dilation": pair("dilation", dilation, 1),
             "groups": self._groups,
+            "relu": activation == "relu",
             "method": method,
         }
         self.weight = self.params.get(
@@ -75,6 +76,9 @@ class _Convolution(HybridBlock):
         check_images(x)
         self.weight.shape = self._weight_shape(x.shape[1])
 
+    def _activated(self, y: NDArray) -> NDArray:
+        return y if self._activation is None or self._options["relu"] else self._activation(y)
+
     def _settings(self) -> str:
         options = ", ".join(f"{name}={self._options[name]}" for name in ("strides", "padding"))
         activation = "linear" if self._activation is None else self._activation.__name__
@@ -85,8 +89,8 @@ class Conv2D(_Convolution):
     """Cross-correlation, `(N, C, H, W)` → `(N, channels, H', W')`, then the activation.
 
     H' = (H + 2 · padding - dilation · (kernel_size - 1) - 1) // strides + 1, and `weight` has the
-    shape `(channels, C / groups, h, w)`. `method="auto"` picks the faster of Toom-Cook and im2col
-    from the shapes; "direct" always takes im2col, which rounds less.
+    shape `(channels, C / groups, h, w)`. `method="auto"` picks the faster of Toom-Cook and the
+    direct method from the shapes; "direct" always takes the latter, which rounds less.
     """
 
     def __init__(
@@ -110,13 +114,11 @@ class Conv2D(_Convolution):
         geometry = kernel_size, strides, padding, dilation, groups, layout
         weights = use_bias, weight_initializer, bias_initializer, in_channels
         super().__init__(channels, *geometry, activation, *weights, method, **block)
-        self._options["relu"] = activation == "relu"
 
     def hybrid_forward(
         self, F: Any, x: NDArray, weight: NDArray, bias: NDArray | None = None
     ) -> NDArray:
-        y = _layers.convolution(x, weight, bias, **self._options)
-        return y if self._activation is None or self._options["relu"] else self._activation(y)
+        return self._activated(_layers.convolution(x, weight, bias, **self._options))
 
 
 class Conv2DTranspose(_Convolution):
@@ -156,5 +158,4 @@ class Conv2DTranspose(_Convolution):
     def hybrid_forward(
         self, F: Any, x: NDArray, weight: NDArray, bias: NDArray | None = None
     ) -> NDArray:
-        y = _layers.deconvolution(x, weight, bias, **self._options)
-        return y if self._activation is None else self._activation(y)
+        return self._activated(_layers.deconvolution(x, weight, bias, **self._options))

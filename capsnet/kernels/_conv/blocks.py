@@ -50,8 +50,8 @@ class Band(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Convolver:
-    """A convolution of one geometry. A block is a row band, a column band and some examples.
+class Blocks:
+    """A `Convolver` that runs a method. A block is a row band, a column band and some examples.
 
     Each stream of examples is one task, which owns its part of the input's gradient and has its
     own sum for the weight's. With a single stream, the method shares out the work instead.
@@ -79,6 +79,14 @@ class Convolver:
         each(run, self.streams)
         return y
 
+    def transposed(self, x: Array, w: Array, bias: Array | None, *, relu: bool) -> Array:
+        sums = self.backward(None, w, x, True, False, False)[0]
+        if bias is None and not relu:
+            return sums
+        y = empty(self.geometry.input_shape, x)
+        epilogue(sums, bias, relu, y, bypass_cache=False)
+        return y
+
     def backward(
         self,
         x: Array | None,
@@ -90,7 +98,6 @@ class Convolver:
         *,
         gate: Array | None = None,
     ) -> tuple[Array | None, Array | None, Array | None]:
-        """The three gradients, None where not needed. `gate` is the result, if it had a ReLU."""
         gx = empty(self.geometry.input_shape, gy) if need_x else None
         gws = empty((len(self.streams), *w.shape), gy) if need_w else None
         gbiases = zeros((len(self.streams), w.shape[3]), gy)

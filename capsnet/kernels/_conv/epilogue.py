@@ -4,6 +4,8 @@ from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.kernels import _backend
 from capsnet.kernels._conv import cuda
 from capsnet.kernels._launcher import runs_cuda
+from capsnet.kernels._memory import contiguous, empty, zeros
+from capsnet.kernels._threads import free_threads
 
 
 def epilogue(sums: Array, bias: Array | None, relu: bool, y: Array, *, bypass_cache: bool) -> None:
@@ -29,13 +31,31 @@ def epilogue_gradient(gy: Array, gate: Array | None, gsums: Array, gbias: Array)
         cuda.epilogue_gradient(gy, gate, gsums, gbias)
         return
     if _suits_native(gy, gate, gsums):
-        _backend.native().epilogue_gradient(gy, gate, gsums, gbias)
+        _backend.native().epilogue_gradient(gy, gate, gsums, gbias, free_threads())
         return
     if gate is None:
         gsums[...] = gy
     else:
         array_module(gy).multiply(gy, gate > 0, out=gsums)
     gbias += gsums.sum(axis=(0, 1, 2))
+
+
+def gated(gy: Array, gate: Array | None, need_bias: bool) -> tuple[Array, Array | None]:
+    """For a whole result: the contiguous gradient of its sums, and that of its bias if needed."""
+    if gate is None and not need_bias:
+        return contiguous(gy), None
+    (H, W, N, K), gsums = gy.shape, empty(gy.shape, gy)
+    if is_gpu_array(gy):
+        gbias = zeros((K,), gy)
+        epilogue_gradient(gy, gate, gsums, gbias)
+        return gsums, gbias if need_bias else None
+    # As one row for each pixel, the runs are long however few the channels are.
+    rows = [
+        a if a is None else a.reshape(1, H * W, 1, N * K) for a in (contiguous(gy), gate, gsums)
+    ]
+    totals = zeros((N * K,), gy)
+    epilogue_gradient(rows[0], rows[1], rows[2], totals)
+    return gsums, totals.reshape(N, K).sum(axis=0) if need_bias else None
 
 
 def _suits_native(*arrays: Array | None) -> bool:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from capsnet.context import Array, is_gpu_array
 from capsnet.kernels._backend import choice
-from capsnet.kernels._conv.blocks import Convolver
+from capsnet.kernels._conv.epilogue import gated
 from capsnet.kernels._conv.geometry import Axis, Geometry
-from capsnet.kernels._conv.plan import plan
+from capsnet.kernels._conv.plan import Convolver, plan
 from capsnet.kernels._kernel import Backward, Kernel, check_shape
 from capsnet.kernels._memory import contiguous
-from capsnet.kernels._products import uses_tf32
+from capsnet.kernels._products import has_native_products, uses_tf32
 
 WEIGHT_ORDER = (2, 3, 1, 0)
 """A weight whose axes lie in memory in this order is used without a copy."""
@@ -77,6 +77,7 @@ def deconvolution(
     output_padding: Pair = (0, 0),
     dilation: Pair = (1, 1),
     groups: int = 1,
+    relu: bool = False,
     method: str = "auto",
 ) -> tuple[Array, Backward]:
     """The transpose of `convolution`: `x` (N, K, H, W) and `weight` (K, C / groups, h, w)."""
@@ -89,15 +90,13 @@ def deconvolution(
     rows, columns = map(_transposed_axis, sizes, taps, strides, padding, dilation, output_padding)
     convolver = _convolver(Geometry(rows, columns, N, per_group * groups, K, groups), x, method)
     x, w = x.transpose(_IMAGE_ORDER), contiguous(weight.transpose(WEIGHT_ORDER))
-    y = convolver.backward(None, w, x, True, False, False)[0]
-    if bias is not None:
-        y += bias
+    y = convolver.transposed(x, w, bias, relu=relu)
+    gate = y if relu else None
 
     def backward(gradients: Sequence[Array], needs: Sequence[bool]) -> Sequence[Array | None]:
-        gy = gradients[0].transpose(_IMAGE_ORDER)
+        gy, gbias = gated(gradients[0].transpose(_IMAGE_ORDER), gate, needs[2])
         gx = convolver.forward(gy, w) if needs[0] else None
         gw = convolver.backward(gy, w, x, False, True, False)[1] if needs[1] else None
-        gbias = gy.sum(axis=(0, 1, 2)) if needs[2] else None
         return _shaped(gx, _IMAGE_ORDER), _shaped(gw, _WEIGHT_AXES), gbias
 
     return _shaped(y, _IMAGE_ORDER), backward
@@ -125,7 +124,8 @@ def _convolver(geometry: Geometry, like: Array, method: str) -> Convolver:
         raise ValueError(f"the convolution method must be 'auto' or 'direct', got {method!r}")
     direct = "direct" in (method, choice("CAPSNET_CONV", "auto", "direct"))
     # Toom-Cook would magnify TF32's rounding to 3%.
-    return plan(geometry, direct=direct or uses_tf32(like), on_gpu=is_gpu_array(like))
+    direct, on_gpu = direct or uses_tf32(like), is_gpu_array(like)
+    return plan(geometry, direct=direct, on_gpu=on_gpu, native=not on_gpu and has_native_products())
 
 
 def _check_options(

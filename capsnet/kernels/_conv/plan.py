@@ -6,12 +6,14 @@ They read shapes only, never the clock or the machine, so that a run repeats any
 import math
 from functools import lru_cache
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from capsnet.kernels._conv.blocks import Band, Convolver, Method
+from capsnet.context import Array
+from capsnet.kernels._conv.blocks import Band, Blocks, Method
 from capsnet.kernels._conv.cuda import MOST_SIDE
 from capsnet.kernels._conv.geometry import Geometry
 from capsnet.kernels._conv.im2col import Im2col
+from capsnet.kernels._conv.implicit import Implicit
 from capsnet.kernels._conv.toom import ToomCook, count_points, possible_tiles
 from capsnet.kernels._threads import cut
 
@@ -24,6 +26,33 @@ _FEWEST_TILES = 128  # in a block: each block reads, or even transforms, the who
 _FEWEST_STREAMS, _MOST_STREAMS = 4, 16
 _MOST_WEIGHT_COPIES = 8 << 20  # elements, for the streams' own sums of the weight's gradient
 _LEAST_GAIN = 1.15  # the direct method is the more exact, so it wins close calls
+_MOST_IMPLICIT_WEIGHTS = 1 << 20  # each pixel reads them all, so they must stay in the cache
+_FEWEST_IMPLICIT_EXAMPLES = 4  # they are the rows of its register tile
+_LANES = 16
+
+
+class Convolver(Protocol):
+    """A convolution of one geometry, from x (H, W, N, C) and w (h, w, C / groups, K)."""
+
+    def forward(
+        self, x: Array, w: Array, bias: Array | None = None, *, relu: bool = False
+    ) -> Array: ...
+
+    def transposed(self, x: Array, w: Array, bias: Array | None, *, relu: bool) -> Array:
+        """From the shape of `forward`'s result to that of its input."""
+
+    def backward(
+        self,
+        x: Array | None,
+        w: Array,
+        gy: Array,
+        need_x: bool,
+        need_w: bool,
+        need_bias: bool,
+        *,
+        gate: Array | None = None,
+    ) -> tuple[Array | None, Array | None, Array | None]:
+        """The three gradients, None where not needed. `gate` is the result, if it had a ReLU."""
 
 
 class _Costs(NamedTuple):
@@ -40,12 +69,26 @@ _GPU_COSTS = _Costs(element=64, read=32, phase=1e9)
 
 
 @lru_cache(maxsize=256)
-def plan(geometry: Geometry, *, direct: bool, on_gpu: bool) -> Convolver:
-    """How to run this convolution."""
+def plan(geometry: Geometry, *, direct: bool, on_gpu: bool, native: bool = False) -> Convolver:
+    """How to run this convolution. `native` says that the C++ products can run it."""
     tile = None if direct else best_tile(geometry, on_gpu)
+    if native and implicit_wins(geometry, tile):
+        return Implicit(geometry)
     if tile is None:
         return cut_into_blocks(geometry, Im2col(geometry, on_gpu=on_gpu), on_gpu)
     return cut_into_blocks(geometry, ToomCook(geometry, tile, on_gpu=on_gpu), on_gpu)
+
+
+def implicit_wins(geometry: Geometry, tile: tuple[int, int] | None) -> bool:
+    """Whether the C++ direct method beats im2col and Toom-Cook, whose best tile this is."""
+    rows, columns, batch, K = geometry.output_shape
+    weights, thins = math.prod(geometry.weight_shape), geometry.in_channels >= 4 * K
+    if geometry.groups > 1 or weights > _MOST_IMPLICIT_WEIGHTS:
+        return False
+    if batch < (1 if thins else _FEWEST_IMPLICIT_EXAMPLES):
+        return False
+    cost = rows * columns * batch * weights // K * (K + -K % _LANES)
+    return tile is None or cost < _toom_cost(geometry, tile, on_gpu=False)
 
 
 def best_tile(geometry: Geometry, on_gpu: bool = False) -> tuple[int, int] | None:
@@ -101,14 +144,14 @@ def _block_tiles(geometry: Geometry, method: Method, on_gpu: bool) -> tuple[int,
     return tiles, 1 << (streams.bit_length() - 1)
 
 
-def cut_into_blocks(geometry: Geometry, method: Method, on_gpu: bool = False) -> Convolver:
+def cut_into_blocks(geometry: Geometry, method: Method, on_gpu: bool = False) -> Blocks:
     """Blocks of whole examples if those fit, or else of whole rows, or else of parts of rows."""
     tiles, streams = _block_tiles(geometry, method, on_gpu)
     down, across = _tile_counts(geometry, method.tile)
     rows = [Band.over(geometry.rows, method.tile[0], part) for part in cut(down, tiles // across)]
     columns = [Band.over(geometry.columns, method.tile[1], part) for part in cut(across, tiles)]
     examples = cut(geometry.batch, tiles // (down * across))
-    return Convolver(
+    return Blocks(
         geometry,
         method,
         rows,

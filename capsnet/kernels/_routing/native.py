@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 
 from capsnet.context import Array
-from capsnet.kernels import _backend, _team
+from capsnet.kernels import _backend
 from capsnet.kernels._memory import contiguous, empty
 from capsnet.kernels._routing.iterations import Term, iterate
-from capsnet.kernels._routing.problem import Gradients, Needs, Problem, Routed
-from capsnet.kernels._threads import cut, each
+from capsnet.kernels._routing.problem import Needs, Problem, Routed
+from capsnet.kernels._threads import cut, each, free_threads
 
 _SQUASH_TASK = 1 << 17  # elements
 _SMALLEST_TASK = 1 << 20  # multiply-adds
@@ -35,22 +35,14 @@ def _by_capsule(function: Callable[..., None], axis: int, *arrays: Array) -> Arr
 
 
 def _in_one_piece(function: Callable[..., None], *capsules: Array) -> Array:
-    """For the small arrays (B, J, D) between passes, while the pool's threads are lent out."""
+    """For the small arrays (B, J, D) between passes."""
     out = empty(capsules[0].shape, capsules[0])
     function(*(array.reshape(-1, out.shape[2], 1) for array in (*capsules, out)))
     return out
 
 
 def route(problem: Problem) -> Routed:
-    passes = _Passes(problem)
-    with _team.gathered(passes.tasks):
-        capsules, couplings, reverse = iterate(problem, passes)
-
-    def pullback(gv: Array, needs: Needs) -> Gradients:
-        with _team.gathered(passes.tasks):
-            return reverse(gv, needs)
-
-    return Routed(capsules, couplings, pullback)
+    return Routed(*iterate(problem, _Passes(problem)))
 
 
 class _Passes:
@@ -94,9 +86,7 @@ class _Passes:
         gweight = empty(self.problem.sizes[1:], shared) if needs.weight else None
         factors, vectors = [factor for factor, _ in terms], [vector for _, vector in terms]
         arguments = shared, factors, vectors, ginputs, gweight
-        self.native.vote_gradients(
-            self.inputs, self.weight, *arguments, self.tasks, _team.current()
-        )
+        self.native.vote_gradients(self.inputs, self.weight, *arguments, self.tasks, free_threads())
         return None if ginputs is None else ginputs.reshape(self.problem.inputs.shape), gweight
 
     def public_couplings(self, couplings: Array) -> Array:
@@ -106,5 +96,5 @@ class _Passes:
     def _sum_over_tasks(self, function: Callable[..., None], *arguments: object) -> Array:
         B, _, J, D, _ = self.problem.sizes
         sums = empty((self.tasks, B, J, D), self.inputs)
-        function(self.inputs, self.weight, *arguments, sums, _team.current())
+        function(self.inputs, self.weight, *arguments, sums, free_threads())
         return sums.sum(axis=0)

@@ -1,0 +1,81 @@
+"""The direct method in C++, which reads each patch where it lies. See kernels/conv/implicit.h."""
+
+import math
+
+from capsnet.context import Array
+from capsnet.kernels import _backend
+from capsnet.kernels._conv.epilogue import gated
+from capsnet.kernels._conv.geometry import Geometry
+from capsnet.kernels._memory import contiguous, empty
+from capsnet.kernels._threads import free_threads
+
+_FEWEST_CHANNELS = 8  # fewer would leave most lanes idle, so those hold examples instead
+_FEWEST_IN_LANES = 16
+_BAND_ROWS = 128  # of the weight's gradient: each band reads the whole of the result's gradient
+_SMALLEST_TASK, _MOST_TASKS = 1 << 20, 16
+
+
+class Implicit:
+    """A `Convolver` for one group."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self.geometry = geometry
+        axes = geometry.rows, geometry.columns
+        self._steps = [getattr(a, name) for name in ("stride", "padding", "dilation") for a in axes]
+
+    def forward(
+        self, x: Array, w: Array, bias: Array | None = None, *, relu: bool = False
+    ) -> Array:
+        return self._convolve(x, w, bias, relu, transposed=False)
+
+    def transposed(self, x: Array, w: Array, bias: Array | None, *, relu: bool) -> Array:
+        return self._convolve(x, w, bias, relu, transposed=True)
+
+    def backward(
+        self,
+        x: Array | None,
+        w: Array,
+        gy: Array,
+        need_x: bool,
+        need_w: bool,
+        need_bias: bool,
+        *,
+        gate: Array | None = None,
+    ) -> tuple[Array | None, Array | None, Array | None]:
+        g, gbias = gated(gy, gate, need_bias)
+        gx = self.transposed(g, w, None, relu=False) if need_x else None
+        return gx, self._weight_gradient(contiguous(x), g) if need_w else None, gbias
+
+    def _convolve(
+        self, x: Array, w: Array, bias: Array | None, relu: bool, *, transposed: bool
+    ) -> Array:
+        y = empty(self.geometry.input_shape if transposed else self.geometry.output_shape, x)
+        native, (N, K) = _backend.native(), y.shape[2:]
+        lanes = native.vector_bytes // x.itemsize
+        batch_in_lanes = min(_FEWEST_CHANNELS, lanes) > K and N >= _FEWEST_IN_LANES
+        x = contiguous(x.swapaxes(2, 3)).swapaxes(2, 3) if batch_in_lanes else contiguous(x)
+        w = w.swapaxes(2, 3) if transposed else w
+        bias = None if bias is None else contiguous(bias)
+        options = self._steps, transposed, batch_in_lanes, free_threads()
+        native.convolve(x, w, bias, relu, y, *options)
+        return y
+
+    def _weight_gradient(self, x: Array, g: Array) -> Array:
+        height, width, C, K = self.geometry.weight_shape
+        # The lanes go across the channels of the output, unless the input fills them far better.
+        transposed = min(C, 2 * _FEWEST_CHANNELS) > K
+        source, target = (g, x) if transposed else (x, g)
+        tasks = min(_MOST_TASKS, 1 + g.size * height * width * C // _SMALLEST_TASK)
+        bands = _power_of_two(min(tasks, height * width * source.shape[3] // _BAND_ROWS))
+        count = _power_of_two(min(tasks // bands, math.prod(target.shape[:2])))
+        parts = empty((count, height, width, source.shape[3], target.shape[3]), g)
+        _backend.native().convolve_gradient(
+            source, target, parts, self._steps, transposed, bands, free_threads()
+        )
+        gw = parts[0] if count == 1 else parts.sum(axis=0)
+        return gw.swapaxes(2, 3) if transposed else gw
+
+
+def _power_of_two(limit: int) -> int:
+    """The largest up to `limit`, or 1."""
+    return 1 << max(0, limit.bit_length() - 1)
