@@ -13,7 +13,7 @@ BETWEEN_CELLS = "\0"
 
 _BLOCK_ROWS = 512
 _FOOTER_ROWS = 10
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|average):?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
 class Body:
@@ -37,7 +37,7 @@ class Body:
             if len(waiting) == _BLOCK_ROWS + _FOOTER_ROWS:
                 self._add(waiting[:_BLOCK_ROWS])
                 del waiting[:_BLOCK_ROWS]
-        while len(waiting) > 1 and self._is_footer(waiting[-1][1], waiting[0][1]):
+        while len(waiting) > 1 and self._is_footer(waiting[-1][1], waiting[:-1]):
             self._skipped.append(waiting.pop()[0])
         if not waiting:
             raise InputError(f"{self._path} has no rows of data. Check how it was saved.")
@@ -75,11 +75,11 @@ class Body:
     def _is_comment(self, cells: list[str]) -> bool:
         return cells[0].startswith("#") and (len(cells) < self._width or self._separator == " ")
 
-    def _is_footer(self, cells: list[str], above: list[str]) -> bool:
+    def _is_footer(self, cells: list[str], above: list[Row]) -> bool:
         first = next(cell.strip() for cell in cells if cell.strip())
         if _TOTAL.fullmatch(first):
-            return first not in above
-        is_alone = filled(cells) == 1 and (filled(above) > 2 or len(cells) < self._width)
+            return not any(first in other for _, other in above)
+        is_alone = filled(cells) == 1 and (filled(above[0][1]) > 2 or len(cells) < self._width)
         return is_alone and not read_number(first)
 
 

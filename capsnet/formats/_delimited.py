@@ -4,14 +4,14 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from statistics import mode
 
 from capsnet.errors import InputError
-from capsnet.formats._header import HEAD_ROWS, Row, count_names
+from capsnet.formats._header import HEAD_ROWS, Keys, Row, count_names, filled
 from capsnet.formats._reading import open_unzipped
 from capsnet.formats.cells import read_number
 from capsnet.formats.layout import Layout
@@ -23,35 +23,34 @@ _BYTE_ORDER_MARKS = {
     "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
     "utf-8-sig": (codecs.BOM_UTF8,),
 }
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
-_UNSPLIT = re.compile(r"[\t;|]|,(?! )")
+_EXCEL_HINT = re.compile(r'"?sep=([^"\n\0])"?\W*', re.IGNORECASE)
+_UNSPLIT = re.compile(r"[\t;|]|,(?! )|^[-+\d.eE]+( +[-+\d.eE]+)+ *$")
+_QUOTED_OR_TAB = re.compile(r'("[^"]*")|\t')
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x19]")
 _MARKUP = re.compile(r'\s*(\{\s*"|\[\s*[\[{]|<[!?]|<html|<table)', re.IGNORECASE)
 
 
 def read_rows(
-    path: Path, layout: Layout, expected: Collection[str], notes: list[str]
+    path: Path, layout: Layout, expected: Keys, notes: list[str]
 ) -> tuple[Iterator[Row], str]:
     """The filled rows, and the separator between their cells."""
     with open_unzipped(path) as stream:
-        content = stream.read()
-    encoding = _encoding(content, path, layout.encoding, notes)
-    head = list(islice(_lines(content, encoding), HEAD_ROWS))
+        content = _as_utf8(stream.read(), path, layout.encoding, notes)
+    head = list(islice(_lines(content), HEAD_ROWS))
     _refuse_other_formats("".join(head)[:4096], path)
-    lines = _lines(content, encoding)
     if hint := _EXCEL_HINT.fullmatch(head[0] if head else ""):
         separator = hint[1]
     else:
         separator = _choose_separator(head, _asked(layout.separator), expected)
-    return _rows(lines, separator, path, skip=bool(hint)), separator
+    return _rows(_lines(content), separator, path, skip=bool(hint)), separator
 
 
-def _encoding(content: bytes, path: Path, asked: str | None, notes: list[str]) -> str:
+def _as_utf8(content: bytes, path: Path, asked: str | None, notes: list[str]) -> bytes:
     marked = [name for name, marks in _BYTE_ORDER_MARKS.items() if content.startswith(marks)]
     unmarked = [asked] if asked and b"\0" in content[:4] else ["utf-8", asked or "windows-1252"]
     for encoding in marked[:1] or unmarked:
         try:
-            content.decode(encoding)
+            content = content.decode(encoding).encode()
         except LookupError:
             raise InputError(
                 f"there is no text encoding {encoding!r}. Set one such as encoding=cp1251."
@@ -60,15 +59,16 @@ def _encoding(content: bytes, path: Path, asked: str | None, notes: list[str]) -
             continue
         if encoding == "windows-1252" and not asked:
             notes.append("not UTF-8, so read as Windows-1252; set encoding if letters look wrong")
-        return encoding
+        return content
     raise InputError(
         f"{path} is not {encoding} text, or is damaged. Save it as UTF-8, or name its encoding, "
         "as in encoding=shift_jis."
     )
 
 
-def _lines(content: bytes, encoding: str) -> Iterable[str]:
-    return io.TextIOWrapper(io.BytesIO(content), encoding)
+def _lines(content: bytes) -> Iterable[str]:
+    """Whatever their ends. A StringIO would hold four bytes for each character."""
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8")
 
 
 def _refuse_other_formats(start: str, path: Path) -> None:
@@ -90,13 +90,13 @@ def _asked(setting: str | None) -> str | None:
     return separator
 
 
-def _choose_separator(head: list[str], asked: str | None, expected: Collection[str]) -> str:
+def _choose_separator(head: list[str], asked: str | None, expected: Keys) -> str:
     """The one that shows the expected names, or was asked for, or gives the tidiest rows."""
 
     def merit(separator: str) -> tuple[bool, bool, float]:
         rows: list[list[str]] = []
-        with suppress(csv.Error):  # The head may end inside a quoted cell.
-            rows.extend(cells for cells in _parser(head, separator) if "".join(cells).strip())
+        with suppress(csv.Error):  # Under the wrong separator, a cell can be too long.
+            rows.extend(filter(filled, _parser(head, separator, strict=False)))
         if not rows:
             return False, separator == asked, 0.0
         width = mode(map(len, reversed(rows)))
@@ -124,7 +124,7 @@ def _tidiness(rows: list[list[str]], width: int, separator: str) -> float:
 def _rows(lines: Iterable[str], separator: str, path: Path, *, skip: bool) -> Iterator[Row]:
     number = int(skip)
     try:
-        for cells in _parser(islice(lines, number, None), separator):
+        for cells in _parser(islice(lines, number, None), separator, strict=True):
             number += 1
             if "".join(cells).strip():
                 yield number, cells
@@ -135,14 +135,16 @@ def _rows(lines: Iterable[str], separator: str, path: Path, *, skip: bool) -> It
         ) from None
 
 
-def _parser(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    # A lenient parser would let one stray quote swallow rows, so padding is removed for it.
+def _parser(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
+    # Only a strict parser keeps a stray quote from swallowing rows, and it allows no padding.
     padding = re.compile(f'" +(?={re.escape(separator)}|$)')
 
     def cleaned(line: str) -> str:
         line = line.replace("\0", "").removesuffix("\x1a")
         if separator == " ":
-            return line.replace("\t", " ").strip() + "\n"
+            return _QUOTED_OR_TAB.sub(lambda match: match[1] or " ", line).strip() + "\n"
         return padding.sub('"', line) if '" ' in line else line
 
-    return csv.reader(map(cleaned, lines), delimiter=separator, skipinitialspace=True, strict=True)
+    return csv.reader(
+        map(cleaned, lines), delimiter=separator, skipinitialspace=True, strict=strict
+    )

@@ -1,6 +1,7 @@
 """Finding the column names among the first rows of a table."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from statistics import median_low
 from typing import NamedTuple, TypeAlias
 
@@ -8,6 +9,9 @@ from capsnet.formats.cells import is_missing, name_key, read_number
 
 Row: TypeAlias = tuple[int, list[str]]
 """A row's number, from 1 as a spreadsheet shows it, and its cells."""
+
+Keys: TypeAlias = frozenset[str]
+"""The `name_key` of each name that the header is expected to hold."""
 
 HEAD_ROWS = 200
 """How many filled rows are looked at to tell how a table is laid out."""
@@ -20,24 +24,21 @@ class Start(NamedTuple):
     data: int
 
 
-def find_start(head: Sequence[Row], expected: Collection[str]) -> Start:
-    """The header is the row with the `expected` names, or else the words above the numbers."""
-    rows = [cells for _, cells in head]
-    named = [count_names(cells, expected) for cells in rows]
-    if any(named):
-        # A title may repeat a name, but it fills fewer cells.
-        index = max(range(len(rows)), key=lambda i: (named[i], -_misfit(rows[i], rows)))
-        return Start(rows[index], index + 1)
-    if len(rows[0]) > 2 and rows[0] == [str(number) for number in range(len(rows[0]))]:
+def find_start(rows: Sequence[list[str]], expected: Keys) -> Start:
+    """The header is the row with the expected names, or else the words above the numbers."""
+    head = _Head(rows)
+    index = head.row_with(expected)
+    if index is None and len(rows[0]) > 2 and rows[0] == list(map(str, range(len(rows[0])))):
         return Start(None, 1)  # pandas numbers the columns that have no names.
-    return _start_by_content(rows)
+    if index is None:
+        index = head.row_of_words()
+    return Start(None, head.full[0]) if index is None else Start(rows[index], index + 1)
 
 
-def count_names(cells: Sequence[str], expected: Collection[str]) -> int:
-    """How many of the `expected` names are in the row. A number or two may be there by chance."""
-    keys = {name_key(name) for name in expected}
-    found = keys.intersection(name_key(cell.removeprefix("#")) for cell in cells) - {""}
-    by_chance = all(map(read_number, found)) and len(found) <= max(1, len(keys) // 2)
+def count_names(cells: Sequence[str], expected: Keys) -> int:
+    """How many of the expected names are in the row. A few numbers may be there by chance."""
+    found = expected.intersection(map(name_key, cells)) if expected else frozenset()
+    by_chance = all(map(read_number, found)) and len(found) <= max(1, len(expected) // 2)
     return 0 if by_chance else len(found)
 
 
@@ -45,50 +46,58 @@ def filled(cells: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _start_by_content(rows: Sequence[list[str]]) -> Start:
-    body = rows[len(rows) // 2 :]
-    usual = median_low(map(filled, body))
-    full = [i for i, cells in enumerate(rows) if _is_full(cells, usual)]
-    numeric = _numeric_columns(body)
-    data = next((i for i in full if _is_data(rows[i], numeric)), None)
-    if data is None:  # All is text, and a name is a word that its column does not repeat.
-        first, below = rows[full[0]], rows[full[0] + 1 :]
+class _Head:
+    """The first rows. Their lower half shows what the data looks like."""
+
+    def __init__(self, rows: Sequence[list[str]]) -> None:
+        self._rows = rows
+        body = rows[len(rows) // 2 :]
+        sizes = list(map(_size, body))
+        self._width, usual = max(sizes), median_low(sizes)
+        self.full = [i for i, cells in enumerate(rows) if 2 * _size(cells) > usual]
+        """The rows that are more than a title."""
+        votes = Counter[int]()
+        for cells in body[:20]:
+            for column, cell in enumerate(cells):
+                votes[column] += 0 if is_missing(cell) else 1 if read_number(cell) else -1
+        self._numeric = {column for column, vote in votes.items() if vote > 0}
+
+    def row_with(self, expected: Keys) -> int | None:
+        """The row with the most names. A title or a cell of data may hold one too."""
+        counts = {i: count_names(cells, expected) for i, cells in enumerate(self._rows)}
+        candidates = [
+            i
+            for i, count in counts.items()
+            if count > 1 or (count and (i == self.full[0] or (i in self.full and self._words(i))))
+        ]
+        return max(candidates, key=lambda i: (counts[i], -self._misfit(i)), default=None)
+
+    def row_of_words(self) -> int | None:
+        """The row above the data that has words where the data has numbers."""
+        data = next((i for i in self.full if self._given(i) and not self._words(i)), None)
+        if data is not None:
+            above = [i for i in self.full if i < data and self._words(i)]
+            return min(above, key=self._misfit, default=None)
+        # All is text, and a name is a word that its column does not repeat.
+        first, *below = self._rows[self.full[0] :]
         recurs = any(a == b != "" for cells in below for a, b in zip(first, cells, strict=False))
-        return Start(None, full[0]) if recurs else Start(first, full[0] + 1)
-    above = [i for i in full if i < data]
-    worded = [i for i in above if _looks_like_names(rows[i], numeric)]
-    if not worded:
-        return Start(None, full[0])
-    index = min(worded, key=lambda i: _misfit(rows[i], rows))
-    return Start(rows[index], index + 1)
+        return None if recurs else self.full[0]
+
+    def _given(self, index: int) -> list[str]:
+        """The row's cells in the columns of numbers."""
+        cells = self._rows[index]
+        return [cell for i, cell in enumerate(cells) if i in self._numeric and not is_missing(cell)]
+
+    def _words(self, index: int) -> bool:
+        return not all(map(read_number, self._given(index)))
+
+    def _misfit(self, index: int) -> int:
+        """How far the row is from having a name for each column."""
+        cells = self._rows[index]
+        extra = _size(cells) - self._width
+        return 0 if extra == 1 and cells[0] == "#" else abs(extra)
 
 
-def _is_full(cells: Sequence[str], usual: int) -> bool:
-    """Whether the row is more than a title. A header may leave its corner empty."""
-    return 2 * (filled(cells) + (not cells[0].strip() and usual == 2)) > usual
-
-
-def _misfit(cells: Sequence[str], rows: Sequence[list[str]]) -> int:
-    """How far the row is from having a name for each column."""
-    return abs(filled(cells) - (cells[0] == "#") - max(map(filled, rows[len(rows) // 2 :])))
-
-
-def _numeric_columns(rows: Sequence[list[str]]) -> set[int]:
-    votes: dict[int, int] = {}
-    for cells in rows[:20]:
-        for column, cell in enumerate(cells):
-            if not is_missing(cell):
-                votes[column] = votes.get(column, 0) + (1 if read_number(cell) else -1)
-    return {column for column, vote in votes.items() if vote > 0}
-
-
-def _is_data(cells: Sequence[str], numeric: set[int]) -> bool:
-    given = [cell for i, cell in enumerate(cells) if i in numeric and not is_missing(cell)]
-    return bool(given) and all(map(read_number, given))
-
-
-def _looks_like_names(cells: Sequence[str], numeric: set[int]) -> bool:
-    return any(
-        i in numeric and not is_missing(cell) and not read_number(cell)
-        for i, cell in enumerate(cells)
-    )
+def _size(cells: Sequence[str]) -> int:
+    """The filled cells, and the first in any case: a header may leave its corner empty."""
+    return 1 + filled(cells[1:])

@@ -2,14 +2,14 @@
 
 import warnings
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from capsnet.errors import InputError
-from capsnet.formats._header import HEAD_ROWS, Row, count_names, filled
+from capsnet.formats._header import HEAD_ROWS, Keys, Row, count_names, filled
 from capsnet.formats._reading import damaged, open_file
 from capsnet.formats.cells import as_text, name_key
 
@@ -24,9 +24,7 @@ def is_xlsx(path: Path) -> bool:
             return False
 
 
-def read_rows(
-    path: Path, sheet: str | None, expected: Collection[str], notes: list[str]
-) -> Iterator[Row]:
+def read_rows(path: Path, sheet: str | None, expected: Keys, notes: list[str]) -> Iterator[Row]:
     """The filled rows of one sheet, all of one width. Formulas give their stored results."""
     try:
         import openpyxl
@@ -51,7 +49,7 @@ def read_rows(
     return ((number, cells + [""] * (width - len(cells))) for number, cells in rows)
 
 
-def _choose(sheets: list[Any], asked: str | None, expected: Collection[str], path: Path) -> Any:
+def _choose(sheets: list[Any], asked: str | None, expected: Keys, path: Path) -> Any:
     """The sheet that was asked for, or else the fullest of those with the expected names."""
     for sheet in sheets:
         if asked is not None and name_key(sheet.title) == name_key(asked):

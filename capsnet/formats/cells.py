@@ -75,7 +75,8 @@ def tidy(cell: str) -> str:
 
 def name_key(name: str) -> str:
     """Equal for two spellings of a column's name, such as "Sale Price" and "sale_price"."""
-    return " ".join(tidy(name).casefold().replace("_", " ").split())
+    key = " ".join(tidy(name).casefold().replace("_", " ").split())
+    return key.lstrip("# ") or key  # np.savetxt writes its header as a comment.
 
 
 def as_text(value: object) -> str:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from capsnet.errors import InputError
 from capsnet.formats import _delimited, _xlsx
 from capsnet.formats._body import BETWEEN_CELLS, Body
-from capsnet.formats._header import HEAD_ROWS, Row, count_names, find_start
+from capsnet.formats._header import HEAD_ROWS, Keys, Row, count_names, find_start
 from capsnet.formats._reading import damaged, open_unzipped
-from capsnet.formats.cells import read_number, tidy
+from capsnet.formats.cells import name_key, read_number, tidy
 from capsnet.formats.layout import Layout
 
 __all__ = ["BETWEEN_CELLS", "Table", "column_names", "is_table_file", "read_table"]
@@ -53,12 +53,8 @@ def is_table_file(path: Path) -> bool:
     suffix = _suffix(path)
     with open_unzipped(path) as stream:
         start = stream.read(4096)
-    if start.startswith(b"PK"):
-        return (
-            suffix in _WORKBOOK_SUFFIXES + _UNREAD_SUFFIXES
-            or _xlsx.is_xlsx(path)
-            or (suffix in _TEXT_SUFFIXES and b"\0" not in start)
-        )
+    if start.startswith(b"PK\x03\x04"):
+        return suffix in _WORKBOOK_SUFFIXES + _UNREAD_SUFFIXES or _xlsx.is_xlsx(path)
     if start.startswith((b"\x93NUMPY", b"\0\0\x08")):
         return False
     if suffix in _TEXT_SUFFIXES + _WORKBOOK_SUFFIXES + _UNREAD_SUFFIXES:
@@ -66,19 +62,20 @@ def is_table_file(path: Path) -> bool:
     return suffix not in (".npy", ".npz", ".bin") and b"\n" in start and b"\0" not in start
 
 
-def read_table(path: Path, layout: Layout, expected: Collection[str] = ()) -> Table:
+def read_table(path: Path, layout: Layout, names: Collection[str] = ()) -> Table:
     """The table in a file.
 
-    A row with `expected` column names is the header. That counts for more than `layout`, which
+    A row with these column `names` is the header. That counts for more than `layout`, which
     may describe another file of the same run.
     """
+    expected = frozenset(map(name_key, names)) - {""}
     notes: list[str] = []
     rows, separator = _read_rows(path, layout, expected, notes)
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         raise InputError(f"{path} is empty. Check how it was saved.")
     if layout.header_row is None or any(count_names(cells, expected) for _, cells in head):
-        header, start = find_start(head, expected)
+        header, start = find_start([cells for _, cells in head], expected)
         if start > (header is not None):
             notes.append(f"the table starts in row {head[start - (header is not None)][0]}")
         rows = chain(head[start:], rows)
@@ -119,7 +116,7 @@ def _suffix(path: Path) -> str:
 
 
 def _read_rows(
-    path: Path, layout: Layout, expected: Collection[str], notes: list[str]
+    path: Path, layout: Layout, expected: Keys, notes: list[str]
 ) -> tuple[Iterator[Row], str | None]:
     if _xlsx.is_xlsx(path):
         return _xlsx.read_rows(path, layout.sheet, expected, notes), None
@@ -153,8 +150,6 @@ def _titles(header: list[str] | None, head: list[Row], separator: str | None) ->
     # np.savetxt writes its header as a comment.
     if titles[0] == "#" and separator == " " and len(titles) > width:
         del titles[0]
-    elif titles[0].startswith("# ") and not titles[0].startswith("# of "):
-        titles[0] = titles[0][2:]
     if len(titles) == width - 1 and _has_row_names(head):
         return ["", *titles]
     while len(titles) > width and not titles[-1].strip():

@@ -139,7 +139,7 @@ def test_a_bad_npz_is_refused(tmp_path, changes, message):
         ({"a.npz": b""}, "a.npz", "damaged or cut off"),
         ({"a.npz": saved(np.savez, **ARRAYS)[:-30]}, "a.npz", "damaged or cut off"),
         ({"a.npy": saved(np.save, X)}, "a.npy", "np.savez"),
-        ({"a.csv": b"1,2"}, "a.csv", "not a kind of data"),
+        ({"a.pdf": b"%PDF"}, "a.pdf", "not a kind of data"),
         (IDX_FILES, "t10k-images-idx3-ubyte", "Give its folder"),
         ({"t10k-images-idx3-ubyte": b""}, "", "but no t10k-labels-idx1-ubyte"),
         (IDX_FILES | {"t10k-labels-idx1-ubyte": idx_bytes(Y)}, "", "2 images, but .* 6 labels"),

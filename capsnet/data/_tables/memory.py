@@ -95,6 +95,6 @@ def _array(value: Any) -> NDArray[Any]:
 
 
 def _stored(column: NDArray[Any]) -> str | NDArray[Any]:
-    if column.dtype.kind in "uif":
+    if column.dtype.kind in "buif":
         return column
     return BETWEEN_CELLS.join(map(as_text, column))

@@ -20,6 +20,7 @@ from capsnet.formats.table import BETWEEN_CELLS, Table
 _AS_NAN = dict.fromkeys(MISSING, "nan")
 _EITHER_MARK = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")
 _CURRENCY = re.compile(r"[$¢£¥\u20a0-\u20c0]|CHF|EUR|GBP|USD")
+_TRUTHS = {"false": Number({".": 0, ",": 0}, ""), "true": Number({".": 1, ",": 1}, "")}
 _LARGEST = 1e100  # The square of a sum of such numbers is still finite.
 _SAMPLE = 200
 
@@ -46,7 +47,7 @@ class Reader:
             return Numbers(self._finite(column, values))
         cells = self.table.cells(column)
         sample = _sample(cells)
-        if not sample or _mostly(read_number, sample):
+        if all(map(_truth, sample)) or _mostly(read_number, sample):
             return self._spelled_out(column, remedy)
         if _mostly(dates.is_date, sample):
             return self.dates(column, "", remedy)
@@ -123,7 +124,7 @@ class Reader:
         values = dict.fromkeys(cells, math.nan)
         numbers = {}
         for cell in values:
-            if number := read_number(cell):
+            if number := read_number(cell) or _truth(cell):
                 numbers[cell] = number
             elif not is_missing(cell):
                 raise self._stray(column, cells.index(cell), "a number", remedy)
@@ -210,6 +211,10 @@ class Reader:
             f"{cell_at(self.table, column, first)} but {quoted(cells[second])} in row "
             f"{self.table.row_numbers[second]}, which mixes {what}. Write them all alike.{remedy}"
         )
+
+
+def _truth(cell: str) -> Number | None:
+    return _TRUTHS.get(cell.strip().lower())
 
 
 def _sample(cells: list[str]) -> list[str]:

@@ -55,7 +55,9 @@ def assign_roles(table: Table, wishes: Wishes, notes: list[str], *, needs_target
     if needs_target and not targets and inputs:
         targets = [_default_target(table, inputs.pop(), notes)]
     for column in [c for c in inputs if c not in categorical and _is_id(table, c)]:
-        notes.append(f"{called(column)} only tells the rows apart, so it is not an input")
+        notes.append(
+            f"{called(column)} only tells the rows apart, so it is no input; rename it to use it"
+        )
         inputs.remove(column)
         ids.append(column)
     if not inputs:

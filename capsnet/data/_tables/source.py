@@ -106,6 +106,7 @@ def _rows(stored: Stored) -> Rows:
         )
     if not y.has_header:
         names = [f"y{n}" for n in range(len(y.columns))] if len(y.columns) > 1 else ["y"]
+        names = [f"target {name}" if name in x.columns else name for name in names]
         y = replace(y, columns=dict(zip(names, y.columns.values(), strict=True)))
     return Rows(x, y)
 
@@ -118,4 +119,4 @@ def from_one_hot(y: Table) -> Table:
     values = np.stack(columns, axis=1)
     if not (np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()):
         return y
-    return replace(y, columns={"y": values.argmax(axis=1)})
+    return replace(y, columns={"class of y": values.argmax(axis=1)})

@@ -29,6 +29,12 @@ class TrainingTable:
         self.notes = self._reader.notes
         if rows.y is not None and wishes.target:
             raise InputError(f"{rows.y.name} holds the targets already. Leave out --target.")
+        if shared := [
+            name for name in (rows.y.columns if rows.y else ()) if name in rows.x.columns
+        ]:
+            raise InputError(
+                f"{rows.x.name} holds the target, {listed(shared)}, too. Drop it there."
+            )
         needs_target = needs_labels and rows.y is None
         self._roles = assign_roles(rows.x, wishes, self.notes, needs_target=needs_target)
         self._targets, self._target_reader = self._roles.targets, self._reader
