@@ -6,23 +6,32 @@
 
 #include "../common/portable.h"
 
-// The floor keeps the reciprocal finite. Under it, the squashed capsule is 0 in either precision.
-CAPSNET_INLINE float squash_rescale(float largest) { return 1 / fmaxf(largest, 1e-37f); }
-CAPSNET_INLINE double squash_rescale(double largest) { return 1 / fmax(largest, 1e-307); }
+// The bounds keep the reciprocal a normal number. Under the floor, the squashed capsule is 0.
+CAPSNET_INLINE float squash_rescale(float largest) {
+  return 1 / fminf(fmaxf(largest, 1e-37f), 1e37f);
+}
+CAPSNET_INLINE double squash_rescale(double largest) {
+  return 1 / fmin(fmax(largest, 1e-307), 1e307);
+}
 
-// With n = |s|:   v = gain * s,   gs = gain * (g + bend * (r . g) * r).
+// With n = |s|:   v = reach * r,   gs = gain * (g + bend * (r . g) * r).
 template <class T>
 struct Squash {
-  T gain;  // n / (1 + n^2)
-  T bend;  // (1 - n^2) / (1 + n^2) / |r|^2
+  T rescale;
+  T reach;  // n^2 / (1 + n^2) / |r|
+  T gain;   // n / (1 + n^2), which is subnormal for the longest capsules
+  T bend;   // (1 - n^2) / (1 + n^2) / |r|^2
 
   // `rescale` is from squash_rescale, and `sum_squares` is |r|^2.
-  CAPSNET_INLINE Squash(T rescale, T sum_squares) {
-    const T n = sqrt(sum_squares) / rescale;
-    gain = n > 1 ? 1 / (n + 1 / n) : n / (1 + n * n);
-    bend = (1 - 2 * n * gain) / (sum_squares > T(1e-30) ? sum_squares : T(1e-30));
+  CAPSNET_INLINE Squash(T rescale, T sum_squares) : rescale(rescale) {
+    const T norm = sqrt(sum_squares), n = norm / rescale;
+    // Past 1e18 the length is 1 in either precision, and soon n itself overflows.
+    const bool huge = n > T(1e18);
+    gain = huge ? rescale / norm : n / (1 + n * n);
+    reach = huge ? 1 / norm : gain / rescale;
+    bend = (1 - 2 * reach * norm) / (sum_squares > T(1e-30) ? sum_squares : T(1e-30));
   }
 
-  CAPSNET_INLINE T value(T s) const { return gain * s; }
+  CAPSNET_INLINE T value(T s) const { return reach * (s * rescale); }
   CAPSNET_INLINE T gradient(T r, T g, T r_dot_g) const { return gain * (g + bend * r_dot_g * r); }
 };

@@ -44,7 +44,7 @@ void for_each_group(const Index (&shape)[3], Visit visit) {
 // The factors of maths.h for a capsule in each lane.
 template <class T>
 struct SquashLanes {
-  Vector<T> rescale, gain, bend;
+  Vector<T> rescale, reach, gain, bend;
 
   SquashLanes(const Vector<T>* s, Index dim) {
     Vector<T> largest = {}, sum_squares = {};
@@ -53,6 +53,7 @@ struct SquashLanes {
     for (Index d = 0; d < dim; d++) sum_squares += (s[d] * rescale) * (s[d] * rescale);
     for (int n = 0; n < kLanes<T>; n++) {
       const Squash<T> capsule(rescale[n], sum_squares[n]);
+      reach[n] = capsule.reach;
       gain[n] = capsule.gain;
       bend[n] = capsule.bend;
     }
@@ -66,7 +67,7 @@ void squash(Dense<const T, 3> s, Dense<T, 3> v) {
   for_each_group<T>(s.shape, [&](const CapsuleGroup<T>& group) {
     group.read(s.data, elements.data());
     const SquashLanes<T> capsules(elements.data(), group.dim);
-    for (Vector<T>& element : elements) element *= capsules.gain;
+    for (Vector<T>& element : elements) element = capsules.reach * (element * capsules.rescale);
     group.write(elements.data(), v.data);
   });
 }

@@ -48,6 +48,14 @@ def test_an_array_of_many_tasks(body, rng):
     assert_close(squash(s), s * n / (1 + n**2))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_longest_capsules_get_length_one(body, dtype):
+    s = np.finfo(dtype).max * np.array([[1, 0], [-0.6, 0.8], [1, 1]], dtype)
+    v, pullback = squash.vjp(s)
+    assert_close(v, np.array([[1, 0], [-0.6, 0.8], [0.5**0.5, 0.5**0.5]]))
+    assert np.abs(pullback(np.ones_like(s))[0]).max() < 1e-37
+
+
 @pytest.mark.parametrize("size", [0, 1e-42, 1e-30, 1e-15, 1e-4, 1e4, 1e18, 1e30])
 def test_extreme_lengths_stay_right_in_float32(body, rng, size):
     s = (size * rng.standard_normal((5, 16))).astype(np.float32)

@@ -17,8 +17,9 @@ _MOST_TASKS = 16
 
 def squash(s: Array, axis: int) -> Array:
     s = s.swapaxes(axis, -1)
-    _, _, gain = _measure(s)
-    return (gain * s).swapaxes(axis, -1)
+    direction, length, gain = _measure(s)
+    direction *= length * gain
+    return direction.swapaxes(axis, -1)
 
 
 def squash_gradient(s: Array, g: Array, axis: int) -> Array:
@@ -33,11 +34,12 @@ def squash_gradient(s: Array, g: Array, axis: int) -> Array:
 def _measure(s: Array) -> tuple[Array, Array, Array]:
     """Directions, lengths n and gains n / (1 + n²), without a square that could overflow."""
     xp, tiny = array_module(s), float(np.finfo(s.dtype).tiny)
-    scale = xp.maximum(xp.einsum("...d->...", xp.abs(s))[..., None], tiny)
+    scale = xp.einsum("...d->...", xp.abs(s))[..., None].clip(tiny, 1 / tiny)
     direction = s / scale
     norm = xp.maximum(xp.sqrt(_dot(direction, direction)), 1e-15)
     direction /= norm
-    length = scale * norm
+    # A norm above 1 means that the scale was capped, and that the length would overflow.
+    length = scale * xp.minimum(norm, 1)
     # The gain is the same for n and 1 / n.
     n = xp.minimum(length, 1 / xp.maximum(length, 1))
     return direction, length, n / (1 + n * n)
