@@ -33,6 +33,9 @@ class MarginLoss(Loss):
         too_short = nd.square(nd.relu(self._present - lengths))
         too_long = nd.square(nd.relu(lengths - self._absent))
         loss = hot * too_short + (self._absent_weight * (1 - hot)) * too_long
+        if sample_weight is not None and sample_weight.ndim == 1:
+            # Broadcasting would weight the classes, and in silence where B equals J.
+            sample_weight = sample_weight.expand_dims(1)
         return self._weighted(loss, sample_weight).sum(axis=1)
 
 

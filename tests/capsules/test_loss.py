@@ -62,3 +62,9 @@ def test_bad_labels_are_refused(labels, message):
 def test_capsules_in_place_of_lengths_are_refused():
     with pytest.raises(ValueError, match=r"nd\.norm"):
         capsules.MarginLoss()(nd.ones((2, 3, 4)), nd.array([0, 1]))
+
+
+def test_a_flat_sample_weight_is_one_for_each_row():
+    lengths, labels = nd.array([[0.5, 0.3], [0.2, 0.6]]), nd.array([0, 1])
+    weighted = capsules.MarginLoss()(lengths, labels, nd.array([2, 0]))
+    assert weighted.asnumpy() == pytest.approx([2 * (0.4**2 + 0.5 * 0.2**2), 0])
