@@ -1,16 +1,15 @@
 """Which device a run uses, and whether the run fits in its memory."""
 
 import math
-import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 from capsnet.context import Context, cpu, gpu, module_for, num_gpus, probe_gpus
 from capsnet.errors import InputError, RunError
 from capsnet.kernels._backend import cpu_kernels, forced_to_arrays, num_threads, why_not_native
+from capsnet.kernels._capacity import memory_size
 from capsnet.kernels._products import tf32_is_on
 from capsnet.model import Model
 
@@ -18,7 +17,6 @@ from capsnet.model import Model
 # for the gradient being made and for a convolution's transformed weights.
 _COPIES_IN_TRAINING = 6
 _COPIES_IN_PREDICTION = 3
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # How CUDA's runtime, its driver and cuBLAS say it, where CuPy's own pool is not involved.
 _CUDA_OUT_OF_MEMORY = re.compile("cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|ALLOC_FAILED")
 
@@ -58,8 +56,9 @@ def missed_speed(ctx: Context, asked_for: str) -> list[str]:
 
 
 def count_weights(model: Model) -> int:
-    """How many numbers the model's parameters hold, among those whose shapes are known."""
-    return sum(math.prod(each.shape or (0,)) for each in model.collect_params().values())
+    """How many numbers the model learns, among the parameters whose shapes are known."""
+    learned = [each for each in model.collect_params().values() if each.grad_req != "null"]
+    return sum(math.prod(each.shape or (0,)) for each in learned)
 
 
 def check_memory(model: Model, batch_size: int, ctx: Context, *, training: bool) -> None:
@@ -99,19 +98,6 @@ def explaining_memory(ctx: Context, remedy: str) -> Iterator[None]:
         if isinstance(error, MemoryError):
             raise RunError(f"the computer ran out of memory. {remedy}") from error
         raise
-
-
-def memory_size(ctx: Context) -> int | None:
-    """The bytes of memory that this process could get on `ctx`, or None if that is unknown."""
-    if ctx.device_type == "gpu":
-        return module_for(ctx).cuda.Device(ctx.device_id).mem_info[1]
-    limits = []
-    with suppress(AttributeError, ValueError):  # Windows has no sysconf
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # no such controller, or the word "max"
-            limits.append(int(Path(path).read_bytes()))
-    return min(limits, default=None)
 
 
 def _gigabytes(count: int) -> str:

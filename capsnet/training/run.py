@@ -21,6 +21,7 @@ from capsnet.training.splits import Data, held_out
 from capsnet.training.targets import conformal_rank
 
 CURVES = "curves"
+_FIXED_BY_TRAINING = ("seed", "valid_fraction")
 
 
 class Run:
@@ -59,7 +60,7 @@ class Run:
         A regressor gives "mean", its deviations, "lower" and "upper", each `(N,)` or with several
         targets `(N, targets)`, and "cov", `(N, targets, targets)`.
         """
-        return self._runner.predict(self._runner.preprocessing(x))
+        return self._runner.predict(self._inputs(x))
 
     def predict_files(
         self, paths: Sequence[str | os.PathLike[str]]
@@ -73,11 +74,11 @@ class Run:
 
     def embed(self, x: Any) -> Array:
         """A NumPy vector per raw input, `(N, n)`."""
-        return self._runner.apply(self.model.embed, self._runner.preprocessing(x))
+        return self._runner.apply(self.model.embed, self._inputs(x))
 
     def reconstruct(self, x: Any) -> Array:
         """Raw inputs as the model redraws them: `(N, C, H, W)`, with pixels in [0, 1]."""
-        return self._runner.apply(self.model.reconstruct, self._runner.preprocessing(x))
+        return self._runner.apply(self.model.reconstruct, self._inputs(x))
 
     def sample(self, count: int, seed: int = 0) -> Array:
         """New images from a generative model: `(count, C, H, W)`, with pixels in [0, 1]."""
@@ -87,7 +88,7 @@ class Run:
 
     def interpolate(self, start: Any, end: Any, steps: int = 8) -> Array:
         """The way from each raw input of `start` to that of `end`: `(N, steps, C, H, W)`."""
-        start, end = map(self._runner.preprocessing, (start, end))
+        start, end = self._inputs(start), self._inputs(end)
         if len(start) != len(end) or steps < 2:
             raise InputError(
                 "interpolate needs as many ends as starts, and at least 2 steps; got "
@@ -144,6 +145,11 @@ class Run:
             ) from None
         return list(paths.values())
 
+    def _inputs(self, raw: Any) -> Array:
+        x, notes = self._runner.preprocessing.read(raw)
+        progress.say(notes, self._verbose)
+        return x
+
     def _rows(self, data: Data | None) -> tuple[str, Part]:
         if data is None and self._held_out:
             return self._held_out
@@ -181,6 +187,12 @@ def reopen(
 ) -> Run:
     """The run in a checkpoint that was found at `path`, with `changes` to its settings."""
     settings, options = resolve(model_class, {**stored.settings, **changes})
+    for name in _FIXED_BY_TRAINING:
+        if getattr(settings, name) != stored.settings[name]:
+            raise InputError(
+                f"this run was trained with {name}={stored.settings[name]}, and another value "
+                f"would pass training rows off as held-out ones. Leave {name} out."
+            )
     ctx = hardware.choose_device(settings.device)
     model = model_class(stored.spec, options)
     # A batch size that training allowed, on fewer rows than that, must not be refused now.

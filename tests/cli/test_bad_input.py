@@ -8,6 +8,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from capsnet.kernels import _capacity
 from capsnet.training import hardware
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.training.helpers import save_toy, toy_images, tree
@@ -138,5 +139,5 @@ def test_a_containers_limit_counts_as_the_memory(monkeypatch, tmp_path):
     limits = [tmp_path / name for name in ("unlimited", "limited", "absent")]
     limits[0].write_text("max\n")
     limits[1].write_text("123456\n")
-    monkeypatch.setattr(hardware, "_CONTAINER_LIMITS", limits)
+    monkeypatch.setattr(_capacity, "_CONTAINER_LIMITS", limits)
     assert hardware.memory_size(hardware.cpu()) == 123456

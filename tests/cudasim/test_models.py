@@ -1,5 +1,6 @@
 """Checks of every built-in model on a GPU. They find the models themselves."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -9,7 +10,9 @@ import pytest
 
 import capsnet
 from capsnet.api import MODELS
+from capsnet.context import module_for, using
 from capsnet.kernels._backend import watch_bodies
+from capsnet.nd._op import as_tuple
 from capsnet.training import loop, start
 from capsnet.training.callbacks import Callbacks
 from capsnet.training.evaluation import evaluate
@@ -18,8 +21,16 @@ from capsnet.training.progress import Progress
 from capsnet.training.run import Run
 from tests.training.helpers import TINY, steps_without_sync, toy_images, weights_of
 
-# For each model, settings that are small enough to simulate on 6x7 images.
-SMALL = {"capsnet": TINY}
+_VAE = {"latents": 3, "nll_samples": 3, "predict_samples": 2}
+# For each model, settings that are small enough to simulate on 6x7 images or on a narrow table.
+SMALL = {
+    "capsnet": TINY,
+    "dvi": {"hidden": (5, 4)},
+    "dvi-cnn": {"channels": (2, 3), "kernel_size": 3, "hidden": (5,), "grid": 2},
+    "vae": _VAE | {"hidden": 5},
+    "conv-vae": _VAE | {"channels": (3, 4), "hidden": ()},
+}
+TAKE_TABLES = {"dvi"}
 
 UPDATE_RULES = [
     {"optimizer": optimizer, **clipping}
@@ -34,9 +45,29 @@ def assert_close(got, wanted):
     np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-4, equal_nan=False)
 
 
+@pytest.fixture
+def same_noise_everywhere(monkeypatch):
+    """Each device has its own generator, so both get a fixed sequence in its place."""
+
+    def draw(method, shape, dtype, ctx, a, b):
+        with using(ctx):
+            count = math.prod(as_tuple(shape))
+            values = module_for(ctx).arange(1, count + 1, dtype="float64") * 0.618034 % 1
+            values = values if method == "random" else 3.5 * (values - 0.5)
+            return (a + b * values).reshape(shape).astype(dtype or "float32")
+
+    monkeypatch.setattr(capsnet.nd.random, "_draw", draw)
+
+
+@pytest.mark.usefixtures("same_noise_everywhere")
 def test_a_model_trains_and_serves_as_on_the_cpu(name, cupy, no_sync, tmp_path):
     assert name in SMALL, "add the new model's small settings to SMALL"
     x, y = toy_images(17, size=(6, 7))
+    if name in TAKE_TABLES:
+        x, y = (
+            x[:, 0, 0].astype(float),
+            np.column_stack([y + x[:, 1, 1, 1] / 99, x[:, 2, 2, 2] / 7]),
+        )
 
     def train(device):
         settings = SMALL[name] | {"device": device, "epochs": 2, "batch_size": 4}
@@ -44,7 +75,8 @@ def test_a_model_trains_and_serves_as_on_the_cpu(name, cupy, no_sync, tmp_path):
 
     def outputs(run):
         figures = run._runner.figures(run._held_out[1])
-        return run.predict(x[:5]) | figures | {"embedding": run.embed(x[:5])}
+        measured = loop.numbers(run.evaluate())
+        return run.predict(x[:5]) | figures | measured | {"embedding": run.embed(x[:5])}
 
     on_cpu = train("cpu")
     with watch_bodies() as bodies, steps_without_sync(no_sync) as batch_sizes:

@@ -100,7 +100,7 @@ def test_several_targets_have_their_own_columns_and_figures():
     a, b = rng.normal(size=(2, 200))
     rows = np.column_stack([a, b, a + b, 100 * (a - b)])
     np.savetxt("t.csv", rows, delimiter=",", header="a,b,$sum$,差", comments="", encoding="utf-8")
-    run = train(Line, "t.csv", target=["$sum$", "差"])
+    run = train(Line, "t.csv", target=["$sum$", "差"], passes=30)
     assert list(run.result["per_target"]) == ["$sum$", "差"]
     table = as_csv(*run.predict_files(["t.csv"]), run.classes, run.targets).decode()
     answers = [float(row["mean_差"]) for row in csv.DictReader(io.StringIO(table))]
@@ -204,3 +204,10 @@ def test_samples_follow_their_seed_alone():
     assert not np.array_equal(first, run.sample(9, seed=1))
     with pytest.raises(InputError, match="needs a method reconstruct"):
         run.reconstruct(toy_images(2)[0])
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"valid_fraction": 0.9}])
+def test_the_split_of_a_trained_run_cannot_be_cut_anew(change):
+    run = train(Average, toy_images(30))
+    with pytest.raises(InputError, match="pass training rows off as held-out"):
+        capsnet.load(run.path, Average, **change)
