@@ -11,7 +11,7 @@ from tests.kernels.checks import assert_close
 from tests.manual import blocks, executed, text_of
 
 PAGE = "using-kernels.md"
-ARRAYS, PYTORCH, RAW_KERNEL = blocks(PAGE, "python")
+ARRAYS, MOMENTS, PYTORCH, RAW_KERNEL = blocks(PAGE, "python")
 
 
 def test_the_example_on_plain_arrays():
@@ -27,6 +27,19 @@ def test_the_example_on_plain_arrays():
     du, dweight = rng.standard_normal(u.shape), rng.standard_normal(weight.shape)
     slope = np.vdot(names["gu"], du) + np.vdot(names["gweight"], dweight)
     assert slope == pytest.approx((loss(1e-6) - loss(-1e-6)) / 2e-6, rel=1e-4)
+
+
+def test_the_moments_are_those_of_sampled_nets():
+    names = executed(MOMENTS)
+    rng, count = np.random.default_rng(1), 5000
+    first, second = (
+        rng.normal(mean, var**0.5, (count, *mean.shape))
+        for mean, var in (names["first"], names["second"])
+    )
+    y = second @ np.maximum(first @ names["x"].T, 0)
+    cov = np.array([np.cov(y[:, :, b].T) for b in range(4)])
+    assert_close(names["mean"], y.mean(axis=0).T, 0.05)
+    assert_close(names["cov"], cov, 0.05)
 
 
 def test_the_pytorch_net_learns():

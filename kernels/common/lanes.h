@@ -120,8 +120,9 @@ ALWAYS_INLINE Vector<double> exp_nonpositive(Vector<double> x) {
   const Vector<double> r = x - n * kLn2High - n * kLn2Low;
   Vector<double> series = {};
   long long factorial = 6227020800;  // 13!
-  UNROLL for (int power = 13; power > 0; factorial /= power--) series =
-      (series + 1.0 / factorial) * r;
+  UNROLL for (int power = 13; power > 0; factorial /= power--) {
+    series = (series + 1.0 / factorial) * r;
+  }
   series += 1;
   const auto two_to_n = (Vector<double>)((Vector<unsigned long long>)rounded << 52);
   return x < kLowest ? Vector<double>{} : series * two_to_n;

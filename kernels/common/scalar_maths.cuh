@@ -14,6 +14,11 @@ CAPSNET_INLINE T exp_nonpositive(T x) {
 }
 
 template <class T>
+CAPSNET_INLINE T bell(T x, T height) {
+  return height * exp2(-x * x);
+}
+
+template <class T>
 CAPSNET_INLINE T erfc_nonnegative(T x) {
   return erfc(x);
 }

@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "../common/cache.h"
 #include "../common/lane_maths.h"
 #include "maths.h"
 #include "tiles.h"
@@ -63,9 +64,11 @@ class Examples {
         Tile<T> tile(top, left, H_);
         tile.read(cov, H_);
         const Units<T> k = units_[left / L];
+        Correlation<V> pairs[L];
+        correlate(tile, pairs);
         for (int r = 0; r < tile.rows; r++, ahead += 2 * L) {
-          prefetch(cov + ahead, 2 * L), prefetch(out_cov + ahead, 2 * L);
-          tile.row[r] = Maths<T, kStep>::covariance({in_all_lanes(top, r), k, tile.row[r]});
+          fetch(ahead, cov, out_cov);
+          tile.row[r] = Maths<T, kStep>::covariance({pairs[r], in_all_lanes(top, r), k});
         }
         tile.write(out_cov, H_);
       }
@@ -85,14 +88,15 @@ class Examples {
         Tile<T> tile(top, left, H_), gtile(top, left, H_);
         tile.read(cov, H_);
         gtile.read(gcov, H_);
-        if (tile.on_diagonal()) keep_below_diagonal(tile), keep_below_diagonal(gtile);
+        tile.keep_below_diagonal();
+        gtile.keep_below_diagonal();
         const Units<T> k = units_[left / L];
+        Correlation<V> pairs[L];
+        correlate(tile, pairs);
         MeanVar<V> columns = own_[left / L];
         for (int r = 0; r < tile.rows; r++, ahead += 2 * L) {
-          for (const T* next : {cov, gcov, +static_cast<const T*>(out_cov)}) {
-            prefetch(next + ahead, 2 * L);
-          }
-          const Slopes<V> slopes = Maths<T, kStep>::slopes({in_all_lanes(top, r), k, tile.row[r]});
+          fetch(ahead, cov, gcov, out_cov);
+          const Slopes<V> slopes = Maths<T, kStep>::slopes({pairs[r], in_all_lanes(top, r), k});
           const V g = gtile.row[r], twice = g + g;  // a pair stands in the result twice
           tile.row[r] = g * slopes.cov;
           row_means[r] += twice * slopes.j.mean;
@@ -110,6 +114,12 @@ class Examples {
   }
 
  private:
+  // A tile's row stands for two of the matrix, so the next example arrives as this one is done.
+  template <class... Pointers>
+  static void fetch(Index ahead, Pointers... matrices) {
+    (prefetch(matrices + ahead, 2 * L), ...);
+  }
+
   V diagonal(const T* matrix, Index first) const {
     V values = {};
     for (int n = 0; n < L && first + n < H_; n++) values[n] = matrix[(first + n) * (H_ + 1)];
@@ -131,8 +141,11 @@ class Examples {
             {all(u.normal.pdf), all(u.normal.cdf), all(u.normal.tail), all(u.normal.excess)}};
   }
 
-  static void keep_below_diagonal(Tile<T>& tile) {
-    for (int r = 0; r < L; r++) tile.row[r] = lane_numbers<T>() < T(r) ? tile.row[r] : V{};
+  // A loop of its own, or else each row's integral would wait for a root and a division.
+  void correlate(const Tile<T>& tile, Correlation<V> (&pairs)[L]) const {
+    for (int r = 0; r < tile.rows; r++) {
+      pairs[r] = correlation(in_all_lanes(tile.top, r), units_[tile.left / L], tile.row[r]);
+    }
   }
 
   void write_own(T* mean, T* cov) const {

@@ -72,29 +72,36 @@ struct Slopes {
 template <class V>
 struct Node {
   V sin, secant;
-  V y;       // (mu_j - sin mu_k) / cos
   V weight;  // exp(-y^2 / 2) du / (1 + u^2), as a share of the range of u
 };
 
-template <class T, class V>
-struct Pair {
-  using Side = Unit<T, V>;
-  const Side &j, &k;
-  V rho;
+template <class V>
+struct Correlation {
+  V rho, end;  // end = tan(asin(rho) / 2)
+};
 
-  CAPSNET_INLINE Pair(const Side& j, const Side& k, V cov)
-      : j(j), k(k), rho(limited(cov * j.inverse * k.inverse, T(1))) {}
+template <class T, class V>
+CAPSNET_INLINE Correlation<V> correlation(const Unit<T, V>& j, const Unit<T, V>& k, V cov) {
+  const V rho = limited(cov * j.inverse * k.inverse, T(1));
+  return {rho, rho / (1 + square_root((1 - rho) * (1 + rho)))};
+}
+
+template <class T, class V>
+struct Pair : Correlation<V> {
+  const Unit<T, V>& j;
+  const Unit<T, V>& k;
 
   // Visits each node, and returns the factor that all weights lack. One division serves a node.
   template <int kNodes, class Visit>
   CAPSNET_INLINE V integrate(Visit visit) const {
-    const V end = rho / (1 + square_root((1 - rho) * (1 + rho)));
+    constexpr T kToBell = 0.8493218002880191;  // exp(-y^2 / 2) = 2^-(kToBell y)^2
+    const V mu_j = kToBell * j.mu, mu_k = kToBell * k.mu;
+    const V end = this->end, end_squared = end * end;
     gauss_legendre<T, sizeof(T) == 4 ? kNodes : 16>([&](T place, T weight) {
-      const V u = place * end, plus = 1 + u * u, minus = 1 - u * u;
+      const V plus = 1 + place * place * end_squared, minus = 2 - plus;  // 1 + u^2 and 1 - u^2
       const V over_both = 1 / (plus * minus), over_plus = over_both * minus;
-      const V sin = (u + u) * over_plus, secant = over_both * (plus * plus);
-      const V y = (j.mu - sin * k.mu) * secant;
-      visit(Node<V>{sin, secant, y, exp_nonpositive(T(-0.5) * y * y) * (weight * over_plus)});
+      const V sin = 2 * place * end * over_plus, secant = over_both * (plus * plus);
+      visit(Node<V>{sin, secant, bell((mu_j - sin * mu_k) * secant, weight) * over_plus});
     });
     return end * k.normal.pdf * T(2 * kPeak);
   }
@@ -132,17 +139,16 @@ struct Activation<T, V, false> {  // ReLU
   static CAPSNET_INLINE Slopes<V> slopes(const Pair<T, V>& pair) {
     const Unit<T, V>&j = pair.j, &k = pair.k;
     const V rho = pair.rho;
-    V weights{}, sines{}, gaps{}, pulls{}, sine_pulls{};
+    V weights{}, sines{}, pulls{}, sine_pulls{};
     const V scale = pair.template integrate<kNodes>([&](const Node<V>& node) {
-      const V gap = node.weight * (rho - node.sin), pull = gap * (node.y * node.secant);
+      const V pull = node.weight * ((rho - node.sin) * (node.secant * node.secant));
       weights += node.weight;
       sines += node.weight * node.sin;
-      gaps += gap;
       pulls += pull;
       sine_pulls += pull * node.sin;
     });
-    const V by_j = rho * j.normal.pdf * k.normal.cdf - scale * pulls;
-    const V by_k = rho * k.normal.pdf * j.normal.cdf + scale * (sine_pulls - k.mu * gaps);
+    const V by_j = rho * j.normal.pdf * k.normal.cdf - scale * (j.mu * pulls - k.mu * sine_pulls);
+    const V by_k = rho * k.normal.pdf * j.normal.cdf - scale * (k.mu * pulls - j.mu * sine_pulls);
     const auto side = [&](const Unit<T, V>& own, const Unit<T, V>& other, V by_mu) {
       const V by_sigma = -(scale * sines + own.mu * by_mu) * other.sigma;
       return MeanVar<V>{other.sigma * by_mu, by_sigma * (T(0.5) * own.inverse)};
@@ -173,12 +179,12 @@ struct Activation<T, V, true> {      // the step
     return scale * sum;
   }
 
-  // These have closed forms. The one in rho has a pole at 1 and -1, which the floor cuts off.
+  // These have closed forms. The one in rho has a pole at 1 and -1, which `least` cuts off.
   static CAPSNET_INLINE Slopes<V> slopes(const Pair<T, V>& pair) {
     const Unit<T, V>&j = pair.j, &k = pair.k;
-    const V floor = filled<T, V>(sizeof(T) == 4 ? 0x1p-23 : 0x1p-52);
+    const V least = filled<T, V>(sizeof(T) == 4 ? 0x1p-23 : 0x1p-52);
     const V rho = pair.rho, cos_squared = (1 - rho) * (1 + rho);
-    const V secant = 1 / square_root(cos_squared < floor ? floor : cos_squared);
+    const V secant = 1 / square_root(cos_squared < least ? least : cos_squared);
     const auto k_given_j = Normal<T, V>::at((k.mu - rho * j.mu) * secant);
     const auto j_given_k = Normal<T, V>::at((j.mu - rho * k.mu) * secant);
     const V by_rho = j.normal.pdf * k_given_j.pdf * secant;

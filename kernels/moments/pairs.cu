@@ -1,15 +1,18 @@
-// pair_moments and its gradient: a full covariance after a ReLU or a step, each pair worked out
-// once.
+// pair_moments and its gradient: a full covariance after a ReLU or a step, a thread for each pair.
 //
 // Derived, not measured: for each element, pair_moments moves 2 values and its gradient 3.3. For
-// each pair of a ReLU in float32 they do about 220 and 300 FLOPs. For (256, 128, 128) that is 34
-// and 55 MB: floors of 10 and 16 us at the 3.35 TB/s of an H100 SXM's data sheet. The FLOPs take 8
-// and 11 us at its 67 TFLOP/s, and without the symmetry they would be the limit.
+// each pair of a ReLU in float32 they do about 170 and 240 FLOPs. For (256, 128, 128) that is 34
+// and 55 MB: floors of 10 and 16 us at the 3.35 TB/s of an H100 SXM's data sheet. The FLOPs take 6
+// and 9 us at its 67 TFLOP/s, and without the symmetry they would set the floor.
 #include "../common/scalar_maths.cuh"
 #include "maths.h"
 #include "squares.cuh"
 
 using namespace moments;
+
+// Blocks to a multiprocessor. Left to itself, the compiler aims for more in float64, and spills.
+template <class T>
+constexpr int kResident = sizeof(T) == 4 ? 4 : 2;
 
 // The units of a square's rows, and then those of its columns.
 template <class T>
@@ -28,12 +31,13 @@ struct Border {
   }
 
   CAPSNET_INLINE Pair<T, T> pair(const Place& place, T cov) const {
-    return {at[place.r].unit, at[kSide + place.c].unit, cov};
+    const Unit<T>&j = at[place.r].unit, &k = at[kSide + place.c].unit;
+    return {correlation(j, k, cov), j, k};
   }
 };
 
 template <class T, bool kStep>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kResident<T>)
     pair_moments(const T* __restrict__ mean, const T* __restrict__ cov, T* __restrict__ out_mean,
                  T* __restrict__ out_cov, Index H) {
   using Maths = Activation<T, T, kStep>;
@@ -58,7 +62,7 @@ __global__ void __launch_bounds__(kThreads)
 // shares (B, squares, 2, H) gets what the pairs with each square's units add to the gradients of a
 // unit's mean and variance. unit_moments_gradient adds those up, and writes the diagonal.
 template <class T, bool kStep>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kResident<T>)
     pair_moments_gradient(const T* __restrict__ mean, const T* __restrict__ cov,
                           const T* __restrict__ gcov, T* __restrict__ out_cov,
                           T* __restrict__ shares, Index H) {

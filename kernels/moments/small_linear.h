@@ -82,7 +82,8 @@ struct SmallLayer {
         x(B, I, mean.data),
         var(B, certain ? 0 : I, checked(input_var, {B, I})),
         power(B, I) {
-    checked(weight_mean, {O, I}), checked(weight_var, {O, I});
+    checked(weight_mean, {O, I});
+    checked(weight_var, {O, I});
     full ? checked(cov, {B, O, O}) : checked(cov, {1, B, O});
     for (Index i = 0; i < I; i++) {
       for (Index g = 0; g < x.groups(); g++) {
@@ -110,7 +111,7 @@ void small_linear(Dense<const T, 2> mean, Dense<const T, 2> var, Dense<const T, 
                   bool full) {
   SmallLayer<T> layer(mean, var, weight_mean, weight_var, out_cov, full);
   const Index B = layer.B, I = layer.I, O = layer.O;
-  layer.checked(bias_mean, {O}), layer.checked(bias_var, {O});
+  const T *mean_shift = layer.checked(bias_mean, {O}), *var_shift = layer.checked(bias_var, {O});
   Columns<T> means(B, O), cov(B, layer.entries());
   for (Index o = 0; o < O; o++) {
     const T *M = layer.M + o * I, *V = layer.V + o * I;
@@ -120,13 +121,13 @@ void small_linear(Dense<const T, 2> mean, Dense<const T, 2> var, Dense<const T, 
         sum += M[i] * layer.x(i, g);
         noise += V[i] * layer.power(i, g);
       }
-      means(o, g) = sum + (bias_mean ? bias_mean.data[o] : 0);
+      means(o, g) = sum + (mean_shift ? mean_shift[o] : 0);
       for (Index p = full ? 0 : o; !layer.certain && p <= o; p++) {
         const T* other = layer.M + p * I;
         cov(layer.entry(o, p), g) = cov(layer.entry(p, o), g) =
             sum_of(I, [&](Index i) { return M[i] * other[i] * layer.var(i, g); });
       }
-      cov(layer.entry(o, o), g) += noise + (bias_var ? bias_var.data[o] : 0);
+      cov(layer.entry(o, o), g) += noise + (var_shift ? var_shift[o] : 0);
     }
   }
   means.write(layer.checked(out_mean, {B, O}));

@@ -1,9 +1,9 @@
 // Symmetric matrices on the CPU, a square tile of the lower triangle at a time.
 #pragma once
 
-#include "../common/cache.h"
 #include "../common/lanes.h"
 #include "../common/view.h"
+#include "../threads/pool.h"
 
 namespace moments {
 
@@ -41,6 +41,11 @@ struct Tile {
     }
   }
 
+  void keep_below_diagonal() {
+    if (!on_diagonal()) return;
+    for (int r = 0; r < kLanes<T>; r++) row[r] = lane_numbers<T>() < T(r) ? row[r] : Vector<T>{};
+  }
+
   // Writes what lies on or below the diagonal, and its mirror image.
   void write(T* matrix, Index pitch) const {
     T *own = matrix + top * pitch + left, *mirror = matrix + left * pitch + top;
@@ -62,7 +67,8 @@ struct Tile {
 template <class Task>
 void in_ranges(Index threads, Index count, Index size, Task task) {
   const Index each = std::max<Index>(1, size);
-  for (Index n = 0; n * each < count; n++) task(n * each, std::min(count, (n + 1) * each));
+  threads::share_out(threads, (count + each - 1) / each,
+                     [&](Index n) { task(n * each, std::min(count, (n + 1) * each)); });
 }
 
 // out[b] = (x[b] + its transpose) / 2 + diag(diagonal[b]), where `diagonal` may be absent.

@@ -15,7 +15,8 @@ from capsnet.kernels._conv.epilogue import epilogue, epilogue_gradient
 from capsnet.kernels._conv.patches import Patching
 from capsnet.kernels._conv.transform import Transform
 from capsnet.kernels._gate import gradient_gate
-from capsnet.kernels._moments.cuda import symmetrise
+from capsnet.kernels._moments import array as array_moments
+from capsnet.kernels._moments import cuda as cuda_moments
 from capsnet.kernels._routing import cuda, cuda_plan
 from capsnet.kernels._sgd import sgd_update
 from capsnet.kernels._updates import MOST_ARRAYS, Update
@@ -64,7 +65,9 @@ def convolution_steps(make, N, C):
 
 
 def moment_steps(make, B, wide, H):
-    symmetrise(make((B, H, H)), make((B, H)), symmetric := make((B, H, H)))
+    symmetric = make((B, H, H))
+    body = array_moments if isinstance(symmetric, np.ndarray) else cuda_moments
+    body.symmetrise(make((B, H, H)), make((B, H)), symmetric)
     return (
         symmetric,
         *there_and_back(make, kernels.heaviside_moments, (B, wide), (B, wide)),
@@ -223,6 +226,7 @@ def test_the_shipped_shape_fills_132_multiprocessors(standin):
 def run_huge(standin, monkeypatch):
     """Runs only each grid's last block, on memory that is reserved but never filled."""
     monkeypatch.setattr(cuda_plan, "_MULTIPROCESSORS", 10**9)  # so that a block has little to do
+    monkeypatch.setattr("capsnet.kernels._moments.face.memory_size", lambda ctx: None)
     for plan in ("plan_sweep", "plan_gradient"):
         monkeypatch.setattr(cuda, plan, getattr(cuda_plan, plan).__wrapped__)
 

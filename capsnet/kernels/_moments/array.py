@@ -29,10 +29,10 @@ _TASK_ELEMENTS = 1 << 14  # so that the many temporaries stay in the cache
 
 
 def linear(layer: Arrays, full: bool) -> tuple[tuple[Array, Array], Backward]:
-    return by_products(layer, full, _symmetrise)
+    return by_products(layer, full, symmetrise)
 
 
-def _symmetrise(x: Array, diagonal: Array | None, out: Array) -> None:
+def symmetrise(x: Array, diagonal: Array | None, out: Array) -> None:
     out[...] = _symmetric(x)
     if diagonal is not None:
         _set_diagonal(out, diagonal_of(out) + diagonal)

@@ -9,19 +9,20 @@ from capsnet.kernels import _backend
 from capsnet.kernels._kernel import Backward
 from capsnet.kernels._memory import contiguous, empty
 from capsnet.kernels._moments.linear import Arrays, by_products
-from capsnet.kernels._backend import num_threads as free_threads
+from capsnet.kernels._threads import free_threads
 
-_SMALL_LAYER = 1 << 19  # multiply-adds, from where the matrix products are faster
-_LANES = 16  # the small body works on whole vectors of examples
+# The one-call body is the faster up to about this many weights times examples. Summing across its
+# vectors costs as much as 64 more examples, and a full result's extra terms cost little.
+_SMALL_LAYER = 1 << 19
 
 
 def linear(layer: Arrays, full: bool) -> tuple[tuple[Array, Array], Backward]:
     mean, cov, weight = layer[:3]
     (B, I), O = mean.shape, len(weight)
-    work = (B + _LANES) * I * O * (O if full else 1)
+    work = (B + 64) * I * O * (1 + O // 8 if full else 1)
     if work <= _SMALL_LAYER and (cov is None or cov.ndim == 2):
         return _small_linear([a if a is None else contiguous(a) for a in layer], full)
-    return by_products(layer, full, _symmetrise)
+    return by_products(layer, full, symmetrise)
 
 
 def _small_linear(layer: Arrays, full: bool) -> tuple[tuple[Array, Array], Backward]:
@@ -39,7 +40,7 @@ def _small_linear(layer: Arrays, full: bool) -> tuple[tuple[Array, Array], Backw
     return results, backward
 
 
-def _symmetrise(x: Array, diagonal: Array | None, out: Array) -> None:
+def symmetrise(x: Array, diagonal: Array | None, out: Array) -> None:
     if x.strides[2] != x.itemsize or not x.flags.aligned:
         x = contiguous(x)
     _backend.native().symmetrise(x, diagonal, out, free_threads())
