@@ -6,6 +6,7 @@
 #include "conv/implicit.h"
 #include "conv/implicit_gradient.h"
 #include "conv/transform.h"
+#include "losses/bernoulli.h"
 #include "memory/copy.h"
 #include "moments/activation.h"
 #include "moments/small_linear.h"
@@ -44,6 +45,8 @@ PyMethodDef functions[] = {
     KERNEL(conv, epilogue),
     KERNEL(conv, epilogue_gradient),
     KERNEL(conv, transform),
+    KERNEL(losses, bernoulli),
+    KERNEL(losses, bernoulli_gradient),
     KERNEL(memory, copy),
     KERNEL(moments, diagonal_moments),
     KERNEL(moments, diagonal_moments_gradient),

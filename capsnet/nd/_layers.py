@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from capsnet.context import Array, is_gpu_array
+from capsnet.context import Array
 from capsnet.kernels import _conv, _dense
 from capsnet.kernels._memory import reshaped
 from capsnet.kernels._products import matmul
+from capsnet.kernels._sums import total
 from capsnet.nd import _draws
 from capsnet.nd._array import NDArray
 from capsnet.nd._kernels import call_kernel
@@ -103,16 +104,7 @@ def batch_norm(
 
 
 def _total(x: Array, axes: tuple[int, ...]) -> Array:
-    """The sum over all axes but one.
-
-    NumPy adds a convolution's channels-last result pixel by pixel, which loses three digits of
-    float32 on a large batch. One axis at a time, the slowest first, every run is short.
-    """
-    if is_gpu_array(x):
-        return x.sum(axis=axes)
-    for axis in sorted(axes, key=lambda axis: -abs(x.strides[axis])):
-        x = x.sum(axis=axis, keepdims=True)
-    return x.squeeze(axes)
+    return total(x, axes).squeeze(axes)
 
 
 @op

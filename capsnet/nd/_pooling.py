@@ -34,8 +34,13 @@ class _Grid:
         ):
             slack = length + 2 * pad - size
             last = slack + -slack % stride if window.ceil_mode else slack - slack % stride
-            if slack < 0 or last >= length + pad:
+            if slack < 0:
                 raise ValueError(f"{window} does not fit images of size {self.image}")
+            if last >= length + pad:
+                raise ValueError(
+                    f"on images of size {self.image}, the last place of {window} would hold only "
+                    "padding. Use less padding, or ceil_mode=False."
+                )
             self._offsets.append([slice(i, i + last + 1, stride) for i in range(size)])
             padded.append(max(last + size, length + 2 * pad))
             inside.append(slice(pad, pad + length))

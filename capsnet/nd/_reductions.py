@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from capsnet.context import Array, array_module
+from capsnet.kernels._sums import total
 from capsnet.nd._array import Axes, NDArray
 from capsnet.nd._op import as_tuple, checked_axis, floats, op, track
 
@@ -37,7 +38,7 @@ def _spread(g: Array, kept_shape: tuple[int, ...], shape: tuple[int, ...]) -> Ar
 def sum(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
     """The sum over `axis`, by default all axes; with `exclude`, over all the others."""
     x, axes = data.raw, _axes(data.ndim, axis, exclude)
-    y = x.sum(axis=axes, keepdims=True, dtype=None if x.dtype == bool else x.dtype)
+    y = total(x, axes)
     kept, shape = y.shape, x.shape
     return track(_drop(y, axes, keepdims), (data,), lambda g, needs: (_spread(g, kept, shape),))
 
@@ -49,7 +50,7 @@ def mean(
     """The mean over `axis`, by default all axes; with `exclude`, over all the others."""
     x, axes = floats(data)[1], _axes(data.ndim, axis, exclude)
     count = math.prod([x.shape[i] for i in axes]) or math.nan
-    y = x.sum(axis=axes, keepdims=True) / count
+    y = total(x, axes) / count
     kept, shape = y.shape, x.shape
     return track(
         _drop(y, axes, keepdims), (data,), lambda g, needs: (_spread(g / count, kept, shape),)
@@ -90,7 +91,7 @@ def norm(data: NDArray, ord: int = 2, axis: Axes = None, keepdims: bool = False)
     limits = xp.finfo(x.dtype)
     scale = xp.abs(x).max(axis=axes, keepdims=True).clip(float(limits.tiny), float(limits.max))
     scaled = x / scale
-    length = xp.sqrt((scaled * scaled).sum(axis=axes, keepdims=True))
+    length = xp.sqrt(total(scaled * scaled, axes))
 
     def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array]:
         return (scaled * (g.reshape(length.shape) / (length + (length == 0))),)

@@ -11,12 +11,11 @@ from typing import Any
 from capsnet import gluon, init
 from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.gluon.nn._options import whole
-from capsnet.kernels._memory import contiguous, empty
+from capsnet.kernels._bernoulli import bernoulli
+from capsnet.kernels._memory import contiguous
 from capsnet.nd import NDArray
 from capsnet.nd._op import check_alike, floats, op, track
 
-# Past this, log(1 + eˣ) is x or 0 to within float64's rounding.
-_SATURATED = 40.0
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -83,26 +82,17 @@ def _per_channel(parameter: gluon.Parameter, x: NDArray) -> NDArray:
 @op
 def _bernoulli(logits: NDArray, x: NDArray) -> NDArray:
     _check_pair("logits", logits, x)
-    xp, target = floats(x)
+    target, shape = floats(x)[1], logits.shape
+    leading, count = shape[: 1 - x.ndim], math.prod(x.shape[1:])
     logit = contiguous(logits.raw)
-    # One exponential serves the value and the gradient.
-    denominator, each, product = (empty(logit.shape, logit) for _ in range(3))
-    logit.clip(-_SATURATED, _SATURATED, out=denominator)
-    xp.exp(denominator, out=denominator)
-    denominator += 1
-    xp.log(denominator, out=each)
-    xp.maximum(each, logit, out=each)
-    each -= xp.multiply(target, logit, out=product)
+    rows = logit.reshape(math.prod(leading[:-1]), len(x), count)
+    loss, gradient = bernoulli(rows, target.reshape(len(x), count))
 
     def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array, Array]:
-        g = _over_values(g, target)
-        glogit = xp.divide(-1, denominator)
-        glogit += 1
-        glogit -= target
-        glogit *= g
-        return glogit, -g * logit if needs[1] else None
+        glogit = gradient(g.reshape(rows.shape[:2])).reshape(shape)
+        return glogit, -_over_values(g, target) * logit if needs[1] else None
 
-    return track(_if_in_unit_range(_total(each, target), target), (logits, x), pullback)
+    return track(_if_in_unit_range(loss.reshape(leading), target), (logits, x), pullback)
 
 
 def _if_in_unit_range(loss: Array, x: Array) -> Array:

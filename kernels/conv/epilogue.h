@@ -45,7 +45,7 @@ void epilogue(View<T, 4> sums, Dense<const T, 1> bias, bool relu, View<T, 4> y, 
 template <class T>
 void epilogue_gradient(View<const T, 4> gy, View<const T, 4> gate, View<T, 4> gsums,
                        Dense<T, 1> gbias, Index threads) {
-  constexpr Index kFewestChannels = 512;
+  constexpr Index kFewestChannels = 512, kShortSum = 64;
   const Index K = gy.shape[3];
   require(gsums.has_shape(gy.shape) && gy.has_dense_rows() && gsums.has_dense_rows() &&
               (!gate || (gate.has_shape(gy.shape) && gate.has_dense_rows())) &&
@@ -56,11 +56,15 @@ void epilogue_gradient(View<const T, 4> gy, View<const T, 4> gate, View<T, 4> gs
   threads::share_out(threads, tasks, [&](Index task) {
     const threads::Part part(K, task, tasks, kLineBytes / sizeof(T));
     const Index first = part.start, count = part.size();
-    T* __restrict total = gbias.at(first);
+    // A long sum in T would drift, so short ones are gathered in double.
+    std::vector<T> recent(count);
+    std::vector<double> totals(count);
+    Index pixels = 0;
     for_each_pixel(gy.shape, [&](Index h, Index w, Index n) {
       const T* __restrict source = gy.at(h, w, n, first);
       const T* __restrict result = gate ? gate.at(h, w, n, first) : open.data();
       T* __restrict target = gsums.at(h, w, n, first);
+      T* __restrict total = recent.data();
       if (count <= kFewestChannels) {  // short runs that lie far apart
         prefetch(gy.at(h, w + 1, n, first), count);
         if (gate) prefetch(gate.at(h, w + 1, n, first), count);
@@ -70,7 +74,10 @@ void epilogue_gradient(View<const T, 4> gy, View<const T, 4> gate, View<T, 4> gs
         target[k] = result[k] > 0 ? g : 0;
         total[k] += target[k];
       }
+      if (++pixels % kShortSum) return;
+      for (Index k = 0; k < count; k++) totals[k] += std::exchange(total[k], 0);
     });
+    for (Index k = 0; k < count; k++) *gbias.at(first + k) += totals[k] + recent[k];
   });
 }
 

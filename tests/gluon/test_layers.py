@@ -128,3 +128,8 @@ def test_labels_and_weights_never_broadcast_the_loss():
         gluon.loss.L2Loss()(pred, nd.zeros(1))
     with pytest.raises(ValueError, match=r"sample_weight .* \(3, 1\), got \(3,\)"):
         gluon.loss.L2Loss()(pred, pred, nd.ones(3))
+
+
+def test_a_pooling_window_of_nothing_but_padding_is_explained():
+    with pytest.raises(ValueError, match=r"only padding\. Use less padding, or ceil_mode=False"):
+        run(nn.MaxPool2D(2, 2, 1, ceil_mode=True), (1, 1, 5, 5))

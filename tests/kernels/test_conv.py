@@ -252,3 +252,13 @@ def test_deconvolution_is_the_transpose(body, force, blocks, rng, tile, extra, o
 def test_bad_arguments_are_named(kernel, w_shape, options, message):
     with pytest.raises(ValueError, match=message):
         kernel(np.ones((2, 3, 5, 6)), np.ones(w_shape), **options)
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+@pytest.mark.parametrize("kernel", [convolution, deconvolution])
+def test_gradients_do_not_drift_on_a_large_image(body, kernel, batch):
+    x, w = np.ones((batch, 2, 384, 384), np.float32), np.ones((2, 2, 1, 1), np.float32)
+    y, pullback = kernel.vjp(x, w, np.ones(2, np.float32))
+    _, gw, gbias = pullback(np.full_like(y, 0.7), needs=(False, True, True))
+    np.testing.assert_allclose(gbias, 0.7 * x[:, 0].size, rtol=2e-5)
+    np.testing.assert_allclose(gw, 0.7 * x[:, 0].size, rtol=2e-4)

@@ -83,3 +83,9 @@ def test_losses_on_logits_are_stable():
     assert (y.tolist(), gx.tolist()) == ([2e4, 0], [[-1, 1], [0, 0]])
     y, gx = value_and_gradient(lambda x: gluon.loss.SigmoidBCELoss()(x, labels), [1e4, 1e4])
     assert (y.tolist(), gx.tolist()) == ([1e4, 0], [1, 0])
+
+
+def test_sums_do_not_drift_when_the_channels_lie_last():
+    x = nd.NDArray(np.full((512, 512, 1, 3), 0.7, np.float32).transpose(2, 3, 0, 1))
+    for got in x.mean((2, 3)), x.sum((0, 2, 3)) / 512**2, x.norm(axis=(2, 3)) / 512:
+        np.testing.assert_allclose(got.asnumpy(), 0.7, rtol=2e-5)

@@ -5,6 +5,7 @@ from capsnet.kernels import _backend
 from capsnet.kernels._conv import cuda
 from capsnet.kernels._launcher import runs_cuda
 from capsnet.kernels._memory import contiguous, empty, zeros
+from capsnet.kernels._sums import total
 from capsnet.kernels._threads import free_threads
 
 
@@ -37,7 +38,7 @@ def epilogue_gradient(gy: Array, gate: Array | None, gsums: Array, gbias: Array)
         gsums[...] = gy
     else:
         array_module(gy).multiply(gy, gate > 0, out=gsums)
-    gbias += gsums.sum(axis=(0, 1, 2))
+    gbias += total(gsums, (0, 1, 2)).reshape(-1)
 
 
 def gated(gy: Array, gate: Array | None, need_bias: bool) -> tuple[Array, Array | None]:
@@ -50,9 +51,7 @@ def gated(gy: Array, gate: Array | None, need_bias: bool) -> tuple[Array, Array 
         epilogue_gradient(gy, gate, gsums, gbias)
         return gsums, gbias if need_bias else None
     # As one row for each pixel, the runs are long however few the channels are.
-    rows = [
-        a if a is None else a.reshape(1, H * W, 1, N * K) for a in (contiguous(gy), gate, gsums)
-    ]
+    rows = [a if a is None else a.reshape(H, W, 1, N * K) for a in (contiguous(gy), gate, gsums)]
     totals = zeros((N * K,), gy)
     epilogue_gradient(rows[0], rows[1], rows[2], totals)
     return gsums, totals.reshape(N, K).sum(axis=0) if need_bias else None

@@ -13,6 +13,8 @@ _FEWEST_CHANNELS = 8  # fewer would leave most lanes idle, so those hold example
 _FEWEST_IN_LANES = 16
 _BAND_ROWS = 128  # of the weight's gradient: each band reads the whole of the result's gradient
 _SMALLEST_TASK, _MOST_TASKS = 1 << 20, 16
+_LONGEST_SUM = 512  # pixels in a part of the weight's gradient: a longer sum drifts in float32
+_MOST_IN_PARTS = 1 << 22  # elements
 
 
 class Implicit:
@@ -67,7 +69,9 @@ class Implicit:
         source, target = (g, x) if transposed else (x, g)
         tasks = min(_MOST_TASKS, 1 + g.size * height * width * C // _SMALLEST_TASK)
         bands = _power_of_two(min(tasks, height * width * source.shape[3] // _BAND_ROWS))
-        count = _power_of_two(min(tasks // bands, math.prod(target.shape[:2])))
+        pixels, size = math.prod(target.shape[:2]), height * width * C * K
+        for_accuracy = min(pixels // _LONGEST_SUM, _MOST_IN_PARTS // size)
+        count = _power_of_two(min(pixels, max(tasks // bands, for_accuracy)))
         parts = empty((count, height, width, source.shape[3], target.shape[3]), g)
         _backend.native().convolve_gradient(
             source, target, parts, self._steps, transposed, bands, free_threads()
