@@ -16,7 +16,7 @@ from tools.gpu import sanitizer
 from tools.gpu.command import STAGES, Stage, run_stages
 from tools.gpu.lab import ROOT, Child, Outcome, Status, deadlines
 from tools.gpu.report import Report
-from tools.gpu.rows import ROWS
+from tools.gpu.rows import OURS, ROWS
 
 pytestmark = pytest.mark.cudasim
 
@@ -63,7 +63,9 @@ def test_a_rehearsal_runs_every_part_and_says_that_its_times_mean_nothing(standi
         **dict.fromkeys(passed, "passed"),
     }
     assert outcomes["machine"]["details"]["card"] == "Simulated GPU"
-    assert all(min(outcomes[f"bench: {n}"]["details"]["best_ms"].values()) > 0 for n in ROWS)
+    for name, row in ROWS.items():
+        best = outcomes[f"bench: {name}"]["details"]["best_ms"]
+        assert [who for who, ms in best.items() if ms] == [OURS, *row.peers]
 
 
 def test_a_part_that_goes_wrong_hides_no_other(lab, tmp_path):

@@ -8,11 +8,11 @@ import pytest
 
 from capsnet import kernels
 from tests.kernels import routing_oracle
-from tools.bench.workloads import squash_inputs
+from tools.bench.capsules.inputs import squash_inputs
 from tools.gpu import bench, epochs, sanitizer, suite, trials
 from tools.gpu.lab import Outcome, Status
 from tools.gpu.report import Report
-from tools.gpu.rows import COMPILED, EAGER, GRAPHS, OURS, ROWS
+from tools.gpu.rows import COMPILED, EAGER, GRAPHS, OURS, PEERS, ROWS
 from tools.gpu.trials import Trial
 
 pytestmark = pytest.mark.cudasim
@@ -103,7 +103,7 @@ def test_an_epoch_must_learn_and_agree_with_the_cpu(losses):
 
 
 def test_every_public_kernel_has_a_row():
-    assert set(kernels.__all__) <= {row.work for row in ROWS.values() if row.target == 3}
+    assert set(kernels.__all__) <= {row.function for row in ROWS.values() if row.peers == PEERS}
 
 
 def test_a_wrong_result_is_not_timed_and_the_next_trial_is(standin, lab, deadline):

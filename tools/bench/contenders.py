@@ -1,10 +1,11 @@
 """Who runs: each framework, the ways to write the work in it, and the allocator settings."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, NamedTuple
 
-from tools.bench.formulas import ROUTINGS
-from tools.bench.workloads import Row
+from tools.bench.jobs import Job
+from tools.bench.rows import COMPILED, EAGER, INSTALLED, JAX, Choices, Row, Work
 
 # By default glibc returns large blocks to the system, and every step faults them in again.
 _RETAIN = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34), "MALLOC_ARENA_MAX": "1"}
@@ -14,47 +15,54 @@ ALLOCATORS = {
     "default": {},
 }
 
-# The choices that each peer gets, beyond the routing form and the allocator.
-_CHOICES = {
-    ("torch", "capsnet_step"): {"conv": ["channels_last", "channels_first", "patches"]},
-    ("jax", "capsnet_step"): {"conv": ["patches", "all_patches", "native"]},
+
+class _Peer(NamedTuple):
+    framework: str
+    options: dict[str, Any]
+    allocators: tuple[str, ...] = (*ALLOCATORS,)
+
+
+_PEERS = {
+    INSTALLED: _Peer("torch", {}, ("default",)),
+    EAGER: _Peer("torch", {}),
+    COMPILED: _Peer("torch", {"compiled": True}),
+    JAX: _Peer("jax", {}),
 }
 
-PEERS = {
-    "PyTorch eager": ("torch", {}),
-    "PyTorch compiled": ("torch", {"compiled": True}),
-    "JAX": ("jax", {}),
-}
 
-
-@dataclass(frozen=True)
-class Entry:
-    """One process: `tools.bench.with_<framework>.<work>(*sizes, **options)`."""
+class Entry(NamedTuple):
+    """One process."""
 
     framework: str
-    work: str
-    sizes: tuple[int, ...]
-    options: dict[str, Any] = field(default_factory=dict)
-    environment: dict[str, str] = field(default_factory=dict)
+    work: Work
+    options: Mapping[str, Any]
+    environment: Mapping[str, str]
+
+
+def job(framework: str, work: Work, **options: Any) -> Job:
+    module = import_module(f"tools.bench.{work.family}.with_{framework}")
+    return getattr(module, work.function)(*work.sizes, **options)
 
 
 def ours(row: Row) -> Entry:
-    return Entry("capsnet", row.work, row.sizes, environment=row.environment)
+    return Entry("capsnet", row.work, {}, row.environment)
 
 
-def reference(row: Row) -> Entry:
-    options = {name: values[0] for name, values in choices("PyTorch eager", row).items()}
-    del options["allocator"]
-    return Entry("torch", row.work, row.sizes, options | {"routing": "matvec", "exact": True})
+def reference(work: Work) -> Entry:
+    return Entry("torch", work, first_picks(work.choices.get("torch", {})) | {"exact": True}, {})
 
 
-def choices(peer: str, row: Row) -> dict[str, list[str]]:
-    """What may vary for a peer. The first of each list is the one to start from."""
-    own = _CHOICES.get((PEERS[peer][0], row.work), {})
-    return {**own, "routing": [*reversed(ROUTINGS)], "allocator": [*ALLOCATORS]}
+def choices(peer: str, work: Work) -> Choices:
+    """What may vary for a peer."""
+    framework, _, allocators = _PEERS[peer]
+    return {**work.choices.get(framework, {}), "allocator": allocators}
 
 
-def peer_entry(peer: str, row: Row, picks: dict[str, str]) -> Entry:
-    framework, fixed = PEERS[peer]
+def first_picks(offered: Choices) -> dict[str, Any]:
+    return {choice: values[0] for choice, values in offered.items()}
+
+
+def peer_entry(peer: str, work: Work, picks: Mapping[str, str]) -> Entry:
+    framework, fixed, _ = _PEERS[peer]
     options = {name: pick for name, pick in picks.items() if name != "allocator"}
-    return Entry(framework, row.work, row.sizes, options | fixed, ALLOCATORS[picks["allocator"]])
+    return Entry(framework, work, options | fixed, ALLOCATORS[picks["allocator"]])

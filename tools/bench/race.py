@@ -1,7 +1,8 @@
 """Checks contenders' results, then times them in turns."""
 
 import statistics
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,9 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tools.bench.contenders import Entry
+from tools.bench.contenders import Entry, reference
+from tools.bench.jobs import Arrays
+from tools.bench.rows import Work
 from tools.bench.worker import Turn, Worker
-from tools.bench.workloads import Arrays
+
+References = Callable[[Work], Arrays]
 
 # Relative L2 errors against float64. A unit at a ReLU's kink may fall on either side of it.
 TOLERANCE = 2e-3
@@ -26,15 +30,15 @@ class Time(NamedTuple):
     quiet: bool  # whether enough turns ran undisturbed
 
 
-def results_of(entry: Entry) -> Arrays:
-    worker, results = _start(entry)
+def reference_results(work: Work) -> Arrays:
+    worker, results = _start(reference(work))
     worker.close()
     return results
 
 
-def check(name: str, results: Arrays, reference: Arrays, tolerance: float = TOLERANCE) -> None:
+def check(name: str, results: Arrays, wanted: Arrays, tolerance: float = TOLERANCE) -> None:
     """Raise unless a contender has computed what the reference did."""
-    for key, want in reference.items():
+    for key, want in wanted.items():
         got = results.get(key)
         if got is None or got.shape != want.shape:
             raise RuntimeError(f"{name} gives no {key} of shape {want.shape}")
@@ -43,14 +47,14 @@ def check(name: str, results: Arrays, reference: Arrays, tolerance: float = TOLE
             raise RuntimeError(f"{name} is wrong: {key} is off by {error:.1e}")
 
 
-def race(entries: Mapping[str, Entry], reference: Arrays, turns: int) -> dict[str, Time]:
+def race(entries: Mapping[str, Entry], references: References, turns: int) -> dict[str, Time]:
     """The median repetition of each entry. A disturbed turn is dropped, and taken again."""
     with ExitStack() as stack:
         workers = {}
         for name, entry in entries.items():
             workers[name], results = _start(entry)
             stack.enter_context(closing(workers[name]))
-            check(name, results, reference)
+            check(name, results, references(entry.work))
         for worker in workers.values():
             worker.turn()  # to warm up
         taken: dict[str, list[Turn]] = {name: [] for name in workers}
@@ -59,6 +63,12 @@ def race(entries: Mapping[str, Entry], reference: Arrays, turns: int) -> dict[st
                 if len(_quiet(taken[name])) < turns:
                     taken[name].append(worker.turn())
     return {name: _summary(taken[name], turns) for name in taken}
+
+
+def logged(what: str, times: dict[str, Time]) -> dict[str, Time]:
+    figures = ", ".join(f"{name} {time.milliseconds:.2f} ms" for name, time in times.items())
+    print(f"{what}: {figures}", file=sys.stderr)
+    return times
 
 
 def _start(entry: Entry) -> tuple[Worker, Arrays]:

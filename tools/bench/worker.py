@@ -6,15 +6,16 @@ import re
 import subprocess
 import sys
 import time
-from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
 
+from tools.bench import contenders
 from tools.bench.contenders import Entry
+from tools.bench.rows import Work
 
 TURN_SECONDS = 0.4
 
@@ -32,12 +33,14 @@ class Worker:
         inherited = {
             k: v for k, v in os.environ.items() if not k.startswith(("CAPSNET_", "MALLOC_"))
         }
+        work = entry.work.family, entry.work.function, entry.work.sizes
+        order = json.dumps([entry.framework, work, entry.options, str(results)])
         self._process = subprocess.Popen(
-            [sys.executable, "-m", __name__, json.dumps(asdict(entry)), str(results)],
+            [sys.executable, "-m", __name__, order],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=inherited | entry.environment,
+            env={**inherited, **entry.environment},
         )
         self._entry = entry
         self._answer()
@@ -70,9 +73,10 @@ def _peak_megabytes() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
-def _serve(entry: Entry, results: str) -> None:
-    module = import_module(f"tools.bench.with_{entry.framework}")
-    job = getattr(module, entry.work)(*entry.sizes, **entry.options)
+def _serve(framework: str, work: list[Any], options: dict[str, Any], results: str) -> None:
+    if framework == "torch":  # as the others do. It holds for the whole process.
+        import_module("torch").set_flush_denormal(True)
+    job = contenders.job(framework, Work(*work), **options)
     np.savez(results, **job.results())
     print("ready", flush=True)
     for _ in sys.stdin:
@@ -85,4 +89,4 @@ def _serve(entry: Entry, results: str) -> None:
 
 
 if __name__ == "__main__":
-    _serve(Entry(**json.loads(sys.argv[1])), sys.argv[2])
+    _serve(*json.loads(sys.argv[1]))

@@ -73,7 +73,7 @@ def judge(name: str, results: Sequence[Note], stand_in: bool) -> Outcome:
         summary = f"all {len(trials)} forms match float64"
         summary += f", but ours is under {row.target}x" * (status is Status.MISSED)
     details = {
-        "sizes": row.tiny_sizes if stand_in else row.sizes,
+        "sizes": row.work(stand_in).sizes,
         "best_ms": best,
         "ratio": ratio,
         "target": row.target,
@@ -96,7 +96,7 @@ def _our_teams(lab: Lab) -> list[list[Trial]]:
 
 
 def _compiled_teams(lab: Lab, results: Sequence[Note]) -> list[list[Trial]]:
-    """Every form of the routing, around the convolution that was fastest eagerly.
+    """Every form, but only around the convolution that was fastest eagerly.
 
     The compiler leaves convolutions to the same libraries, and all pairs would take too long.
     """
@@ -105,8 +105,8 @@ def _compiled_teams(lab: Lab, results: Sequence[Note]) -> list[list[Trial]]:
         conv = _fastest(results, name, EAGER).get("form", row.forms()[0]).get("conv")
         forms = [form for form in row.forms() if form.get("conv") == conv]
         for form in forms[: 1 if lab.stand_in else None]:
-            pairs.append([Trial(name, GRAPHS, form), Trial(name, COMPILED, form)])
-    return _deal(lab, pairs)
+            pairs.append([Trial(name, who, form) for who in (GRAPHS, COMPILED) if who in row.peers])
+    return _deal(lab, list(filter(None, pairs)))
 
 
 def _deal(lab: Lab, groups: list[list[Trial]]) -> list[list[Trial]]:

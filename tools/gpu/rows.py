@@ -1,22 +1,32 @@
 """The work that is timed on a GPU, and the ways to write it in PyTorch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 
-from tools.bench.formulas import ROUTINGS
+from tools.bench.capsules.formulas import ROUTINGS
+from tools.bench.rows import Choices, Work
 
 Form = dict[str, str]
+
+OURS, EAGER, COMPILED, GRAPHS = "capsnet", "eager", "compiled", "CUDA graphs"
+PEERS = (EAGER, COMPILED, GRAPHS)
 
 
 @dataclass(frozen=True)
 class Row:
-    work: str  # the function in tools.bench.with_capsnet and with_torch
+    family: str  # the package in tools.bench
+    function: str  # in its with_capsnet and with_torch
     sizes: tuple[int, ...]
     tiny_sizes: tuple[int, ...]  # for the stand-in
-    choices: dict[str, tuple[str, ...]]
-    target: float = 3  # against the fastest form in PyTorch
+    choices: Choices = field(default_factory=dict)
+    target: float = 3  # against the fastest form of the peers
+    peers: tuple[str, ...] = PEERS
     tf32: bool = False
     repeats: bool = True  # whether every call gives the same results
+
+    def work(self, stand_in: bool) -> Work:
+        return Work(self.family, self.function, self.tiny_sizes if stand_in else self.sizes)
 
     def forms(self) -> list[Form]:
         """Every combination of the choices."""
@@ -24,26 +34,42 @@ class Row:
         return [dict(zip(self.choices, picks, strict=True)) for picks in combinations]
 
 
-def _step(*, tf32: bool) -> Row:
+def _capsnet_step(*, tf32: bool) -> Row:
     choices = {"routing": (*ROUTINGS,), "conv": ("channels_last", "channels_first", "patches")}
-    return Row("capsnet_step", (100,), (2, 8), choices, 1.5, tf32, repeats=False)
+    return Row("capsules", "capsnet_step", (100,), (2, 8), choices, 1.5, tf32=tf32, repeats=False)
 
 
-# A kernel's row has its name, and its shapes in CapsNet.
+# Launches bound these steps, so they are held to PyTorch eager, as on a CPU.
+_small_step = partial(Row, target=1, peers=(EAGER,), repeats=False)
+_LAYOUTS = {"layout": ("channels_last", "channels_first")}
+
+# A kernel's row has its name, and its shapes in CapsNet or in a wide Bayesian layer.
 ROWS = {
-    "squash": Row("squash", (100, 1152, 8), (3, 5, 8), {"length": ("sum", "norm")}),
+    "squash": Row("capsules", "squash", (100, 1152, 8), (3, 5, 8), {"length": ("sum", "norm")}),
     "dynamic_routing": Row(
-        "dynamic_routing", (100, 1152, 10, 16, 8), (3, 5, 10, 16, 8), {"routing": (*ROUTINGS,)}
+        "capsules",
+        "dynamic_routing",
+        (100, 1152, 10, 16, 8),
+        (3, 5, 10, 16, 8),
+        {"routing": (*ROUTINGS,)},
     ),
     "route_votes": Row(
+        "capsules",
         "route_votes",
         (100, 1152, 10, 16),
         (3, 5, 10, 16),
         {"routing": ("matvec", "batch_first", "batch_last")},
     ),
-    "CapsNet step": _step(tf32=False),
-    "CapsNet step, TF32": _step(tf32=True),
+    "relu_moments": Row("bayes", "relu_moments", (256, 128), (2, 5)),
+    "heaviside_moments": Row("bayes", "heaviside_moments", (256, 128), (2, 5)),
+    # Nearly all of it is matrix products, which both sides leave to cuBLAS.
+    "linear_moments": Row("bayes", "linear_moments", (256, 128, 128), (2, 5, 3), target=1),
+    "CapsNet step": _capsnet_step(tf32=False),
+    "CapsNet step, TF32": _capsnet_step(tf32=True),
+    "dvi step": _small_step("bayes", "dvi_step", (64, 6, 50), (4, 3, 5)),
+    "dvi-cnn step": _small_step("bayes", "dvi_cnn_step", (64, 16), (2, 1), _LAYOUTS),
+    "vae step": _small_step("vae", "vae_step", (128, 400, 20), (3, 5, 2)),
+    "conv-vae step": _small_step(
+        "vae", "conv_vae_step", (128, 3, 32, 32, 64), (2, 3, 8, 2, 3), _LAYOUTS
+    ),
 }
-
-OURS, EAGER, COMPILED, GRAPHS = "capsnet", "eager", "compiled", "CUDA graphs"
-PEERS = (EAGER, COMPILED, GRAPHS)

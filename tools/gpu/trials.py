@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tools.bench import contenders
 from tools.gpu.child import Problem, explain, note, pause
 from tools.gpu.rows import COMPILED, EAGER, GRAPHS, OURS, ROWS, Form, Row
 
@@ -31,12 +32,9 @@ def save_references(scratch: str, stand_in: bool) -> None:
     """PyTorch's results in float64 on the CPU, so that they owe nothing to the GPU."""
     import numpy as np
 
-    from tools.bench import with_torch
-
-    for row in {row.work: row for row in ROWS.values()}.values():
-        sizes = row.tiny_sizes if stand_in else row.sizes
-        job = getattr(with_torch, row.work)(*sizes, **row.forms()[0], exact=True)
-        np.savez(Path(scratch, row.work), **job.results())
+    for row in {row.function: row for row in ROWS.values()}.values():
+        job = contenders.job("torch", row.work(stand_in), **row.forms()[0], exact=True)
+        np.savez(Path(scratch, row.function), **job.results())
 
 
 def run_trials(trials: list[list[Any]], scratch: str, stand_in: bool, ready_by: float) -> None:
@@ -105,13 +103,10 @@ def _prepare(trial: Trial, scratch: Path, stand_in: bool) -> Any:
 
 
 def _job(trial: Trial, stand_in: bool) -> Any:
-    row = ROWS[trial.row]
-    sizes = row.tiny_sizes if stand_in else row.sizes
+    work = ROWS[trial.row].work(stand_in)
     if trial.who == OURS:
-        return getattr(import_module("tools.bench.with_capsnet"), row.work)(*sizes, device="gpu")
+        return contenders.job("capsnet", work, device="gpu")
     import torch
-
-    from tools.bench import with_torch
 
     if not (stand_in or torch.cuda.is_available()):
         raise Problem(f"PyTorch {torch.__version__} finds no GPU. Install a build with CUDA.")
@@ -121,7 +116,7 @@ def _job(trial: Trial, stand_in: bool) -> Any:
         how = {"backend": "eager"} if stand_in else {"mode": _MODES[trial.who]}
         options["compiled"] = {"fullgraph": True, "dynamic": False, **how}
         import_module("torch._dynamo").config.recompile_limit = 100  # the forms share functions
-    return getattr(with_torch, row.work)(*sizes, **options)
+    return contenders.job("torch", work, **options)
 
 
 def _set_precision(trial: Trial) -> None:
@@ -138,6 +133,6 @@ def _check(who: str, results: dict[str, Any], row: Row, scratch: Path) -> None:
     from tools.bench import race
 
     tolerance = _TF32_TOLERANCE if row.tf32 else race.TOLERANCE
-    with np.load(scratch / f"{row.work}.npz") as saved:
+    with np.load(scratch / f"{row.function}.npz") as saved:
         arrays = {name: np.asarray(value) for name, value in results.items()}
         race.check(who, arrays, dict(saved), tolerance)

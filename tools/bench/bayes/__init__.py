@@ -1,0 +1,1 @@
+"""Moment propagation and the Bayesian models."""
