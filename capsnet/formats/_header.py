@@ -28,8 +28,10 @@ def find_start(rows: Sequence[list[str]], expected: Keys) -> Start:
     """The header is the row with the expected names, or else the words above the numbers."""
     head = _Head(rows)
     index = head.row_with(expected)
-    if index is None and len(rows[0]) > 2 and rows[0] == list(map(str, range(len(rows[0])))):
-        return Start(None, 1)  # pandas numbers the columns that have no names.
+    # pandas numbers the columns that have no names, and leaves the corner above its index empty.
+    numbers = list(map(str, range(len(rows[0]))))
+    if index is None and len(numbers) > 2 and rows[0] in (numbers, ["", *numbers[:-1]]):
+        return Start(None if rows[0] == numbers else rows[0], 1)
     if index is None:
         index = head.row_of_words()
     return Start(None, head.full[0]) if index is None else Start(rows[index], index + 1)

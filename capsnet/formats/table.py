@@ -76,8 +76,7 @@ def read_table(path: Path, layout: Layout, names: Collection[str] = ()) -> Table
         raise InputError(f"{path} is empty. Check how it was saved.")
     if layout.header_row is None or any(count_names(cells, expected) for _, cells in head):
         header, start = find_start([cells for _, cells in head], expected)
-        if start > (header is not None):
-            notes.append(f"the table starts in row {head[start - (header is not None)][0]}")
+        notes += _notes_on_start(head, header, start, expected)
         rows = chain(head[start:], rows)
     else:
         header, rows = _below(layout.header_row, chain(head, rows), path)
@@ -125,6 +124,16 @@ def _read_rows(
     if _suffix(path) in _UNREAD_SUFFIXES:
         raise InputError(f"{path} is in a format that cannot be read. Save it as CSV or .xlsx.")
     return _delimited.read_rows(path, layout, expected, notes)
+
+
+def _notes_on_start(
+    head: list[Row], header: list[str] | None, start: int, expected: Keys
+) -> Iterator[str]:
+    first = start - (header is not None)
+    if first:
+        yield f"the table starts in row {head[first][0]}"
+    if header and any(map(read_number, header)) and not count_names(header, expected):
+        yield f"row {head[first][0]} is taken for the header; set header_row=0 if it is data"
 
 
 def _below(

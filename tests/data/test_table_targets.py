@@ -102,7 +102,8 @@ def test_without_a_header_the_last_column_is_the_target_aloud(tmp_path):
     splits = splits_of(path)
     np.testing.assert_array_equal(splits.train.x, splits_of(CLEAN, target="price").train.x)
     assert splits.targets == ("column 3",)
-    assert said(splits.notes, "the last, column 3, is the target")
+    assert said(splits.notes, "the target is the last column, column 3")
+    assert said(splits_of(path, target="-1").notes, "no header")
     assert splits_of(path, target="0", ignore="2").preprocessing.inputs == ("column 1", "column 3")
     with pytest.raises(InputError, match=r"no column 'price'.* no header.* from 0 to 3"):
         splits_of(path, target="price")

@@ -101,6 +101,7 @@ def test_the_separator_is_the_one_that_leaves_cells_whole(read, text, last_row):
 @pytest.mark.parametrize(
     ("text", "names", "columns"),
     [
+        (",0,1\n0,5,6\n1,7,8\n", [], ["column 0", "0", "1"]),
         (",a\n0,1.5\n1,2.5\n", [], ["column 0", "a"]),
         ('"a","b"\n"1",7,8\n"2",9,3\n', [], ["column 0", "a", "b"]),
         ("a,,a,A\n1,2,3,4\n", [], ["a (1)", "column 1", "a (2)", "A"]),
@@ -125,6 +126,10 @@ def test_rows_keep_the_numbers_that_a_spreadsheet_shows(read):
     assert contents(table)[1][1:] == [["two\nlines", "x", "y"], ["3", "", "6"]]
     starts = ["the table starts in row 3", "row 8 is left out", "row 6 is too short"]
     assert [note[: len(start)] for note, start in zip(table.notes, starts, strict=True)] == starts
+
+
+def test_a_header_that_could_be_data_is_taken_aloud(read):
+    assert "header_row=0" in read("about 1,2\n3,4\n5,6\n").notes[0]
 
 
 def test_a_last_row_is_kept_if_total_is_a_category(read):

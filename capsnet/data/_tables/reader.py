@@ -76,8 +76,9 @@ class Reader:
         readings = {form: dates.read_dates(distinct, form) for form in dates.FORMATS}
         fitting = [form for form, days in readings.items() if len(days) == len(distinct)]
         if not fitting:
-            stray = distinct[max(map(len, readings.values()))]
-            raise self._stray(column, cells.index(stray), "a date like the others", remedy)
+            read = max(map(len, readings.values()))
+            wanted = "a date like those above it" if read else "a date such as 2024-01-31"
+            raise self._stray(column, cells.index(distinct[read]), wanted, remedy)
         form = usual if usual in fitting else fitting[0]
         values = _look_up(readings[form], cells)
         for other in () if usual in fitting else fitting[1:]:

@@ -42,6 +42,8 @@ class Roles:
 
 
 def assign_roles(table: Table, wishes: Wishes, notes: list[str], *, needs_target: bool) -> Roles:
+    if table.is_file and not table.has_header:
+        notes.append("no header, so columns go by number, from 0; set header_row if there is one")
     targets = choose_columns(table, wishes.target, "--target")
     ignored = choose_columns(table, wishes.ignore, "the setting ignore")
     categorical = choose_columns(table, wishes.categorical, "the setting categorical")
@@ -76,18 +78,12 @@ def _default_target(table: Table, last: str, notes: list[str]) -> str:
             f"{table.name} has no labels or targets. Give them as y, or name a column by its "
             "number from 0, with --target or target=."
         )
-    if not table.has_header:
-        notes.append(
-            f"there is no header, so the columns go by number from 0, and the last, {last}, is "
-            "the target; choose another with --target"
-        )
-    elif name_key(last) in _TARGET_NAMES:
-        notes.append(f"the last column, {last!r}, is the target; choose another with --target")
-    else:
+    if table.has_header and name_key(last) not in _TARGET_NAMES:
         raise InputError(
             f"which column of {table.name} is to be predicted? {describe_columns(table)} Name "
             f"it, as in --target {last!r} (target= in Python)."
         )
+    notes.append(f"the target is the last column, {listed([last])}; --target chooses another")
     return last
 
 
