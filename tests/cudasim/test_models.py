@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ import capsnet
 from capsnet.api import MODELS
 from capsnet.context import module_for, using
 from capsnet.kernels._backend import watch_bodies
+from capsnet.kernels._conv import face
+from capsnet.kernels._conv.plan import best_tile
 from capsnet.nd._op import as_tuple
 from capsnet.training import loop, start
 from capsnet.training.callbacks import Callbacks
@@ -19,18 +22,8 @@ from capsnet.training.evaluation import evaluate
 from capsnet.training.measures import Means
 from capsnet.training.progress import Progress
 from capsnet.training.run import Run
-from tests.training.helpers import TINY, steps_without_sync, toy_images, weights_of
-
-_VAE = {"latents": 3, "nll_samples": 3, "predict_samples": 2}
-# For each model, settings that are small enough to simulate on 6x7 images or on a narrow table.
-SMALL = {
-    "capsnet": TINY,
-    "dvi": {"hidden": (5, 4)},
-    "dvi-cnn": {"channels": (2, 3), "kernel_size": 3, "hidden": (5,), "grid": 2},
-    "vae": _VAE | {"hidden": 5},
-    "conv-vae": _VAE | {"channels": (3, 4), "hidden": ()},
-}
-TAKE_TABLES = {"dvi"}
+from tests.small_models import SMALL, small_data
+from tests.training.helpers import steps_without_sync, weights_of
 
 UPDATE_RULES = [
     {"optimizer": optimizer, **clipping}
@@ -62,12 +55,7 @@ def same_noise_everywhere(monkeypatch):
 @pytest.mark.usefixtures("same_noise_everywhere")
 def test_a_model_trains_and_serves_as_on_the_cpu(name, cupy, no_sync, tmp_path):
     assert name in SMALL, "add the new model's small settings to SMALL"
-    x, y = toy_images(17, size=(6, 7))
-    if name in TAKE_TABLES:
-        x, y = (
-            x[:, 0, 0].astype(float),
-            np.column_stack([y + x[:, 1, 1, 1] / 99, x[:, 2, 2, 2] / 7]),
-        )
+    x, y = small_data(name, 17)
 
     def train(device):
         settings = SMALL[name] | {"device": device, "epochs": 2, "batch_size": 4}
@@ -96,6 +84,15 @@ def test_a_model_trains_and_serves_as_on_the_cpu(name, cupy, no_sync, tmp_path):
     assert [path.name for path in on_gpu.pictures] == [path.name for path in on_cpu.pictures]
 
 
+def telling_sizes(geometries, full):
+    """A last batch may have any size, which decides how a convolution is done. One for each way."""
+    ways = {}
+    for size in range(1, full + 1):
+        scaled = [replace(each, batch=max(1, each.batch * size // full)) for each in geometries]
+        ways.setdefault(tuple(best_tile(each, on_gpu=True) for each in scaled), size)
+    return ways.values()
+
+
 def use_at_full_size(name, no_sync):
     """Trains and predicts with the default settings and data, and with each update rule."""
     runner, splits = start._prepare(resolve_name(MODELS[name].home), {"device": "gpu"})
@@ -106,18 +103,21 @@ def use_at_full_size(name, no_sync):
         runner.settings = replace(shipped, **changes)
         return loop.Loop(run, splits, Callbacks([]), Progress(runner, verbose=False))
 
-    # A last batch may have any size, and the size decides how a convolution is done.
-    steps = new_loop()
-    for size in range(1, shipped.batch_size + 1):
+    def use(size):
         batch = splits.train.take(slice(size))
-        steps._step(batch, Means())
+        new_loop()._step(batch, Means())
         evaluate(runner, batch, step=0)
         run.predict(batch.x)
         run.embed(batch.x)
+
+    with mock.patch.object(face, "plan", wraps=face.plan) as plan:
+        use(shipped.batch_size)
+    for size in telling_sizes({call.args[0] for call in plan.call_args_list}, shipped.batch_size):
+        use(size)
     runner.figures(splits.valid)
     for rule in UPDATE_RULES:
         with no_sync():
-            new_loop(**rule)._step(batch, Means())
+            new_loop(**rule)._step(splits.train.take(slice(2)), Means())
 
 
 def test_all_that_a_model_launches_at_full_size_compiles_and_stays_in_registers(

@@ -1,8 +1,6 @@
 """An epoch of each built-in model on the GPU. Its loss must fall, and the CPU must agree."""
 
 import math
-from dataclasses import fields
-from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
 
@@ -54,15 +52,11 @@ def train(model: str, out: str, tiny: bool) -> None:
     if "cuda" not in {body for _, body in calls}:
         raise Problem("no CUDA kernel ran")
     first, last = (float(steps[at].asnumpy().mean()) for at in (0, -1))
-    on_cpu = capsnet.load(out, device="cpu").evaluate(settings.get("test_data"))
+    on_cpu = capsnet.load(out, device="cpu").evaluate(settings.get("test_data"), quick=True)
     note(losses={"first": first, "last": last, "gpu": run.result["loss"], "cpu": on_cpu["loss"]})
 
 
 def _tiny_settings(model: str) -> dict[str, Any]:
-    from capsnet.training.settings import Settings
-    from tests.training.helpers import TINY, toy_images
+    from tests.small_models import SMALL, small_data
 
-    options = resolve_name(MODELS[model].home).Options
-    known = {field.name for field in (*fields(Settings), *fields(options))}
-    data = {"data": toy_images(36, size=(6, 7)), "test_data": toy_images(6, seed=1, size=(6, 7))}
-    return {name: value for name, value in TINY.items() if name in known} | data
+    return SMALL[model] | {"data": small_data(model, 36), "test_data": small_data(model, 6, seed=1)}

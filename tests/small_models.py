@@ -1,0 +1,23 @@
+"""For each built-in model, settings and data that are small enough to simulate."""
+
+import numpy as np
+
+from tests.training.helpers import TINY, toy_images
+
+_STEPS = {"batch_size": 8, "lr": 0.01, "warmup_steps": 0}
+_VAE = _STEPS | {"latents": 3, "nll_samples": 3, "predict_samples": 2}
+SMALL = {
+    "capsnet": TINY,
+    "dvi": _STEPS | {"hidden": (5, 4)},
+    "dvi-cnn": _STEPS | {"channels": (2, 3), "kernel_size": 3, "hidden": (5,), "grid": 2},
+    "vae": _VAE | {"hidden": 5},
+    "conv-vae": _VAE | {"channels": (3, 4), "hidden": ()},
+}
+
+
+def small_data(model, count, seed=0):
+    """6x7 images, or for a model of tables three columns and two targets."""
+    x, y = toy_images(count, seed, size=(6, 7))
+    if model != "dvi":
+        return x, y
+    return x[:, 0, 0] / 10, np.column_stack([y + x[:, 1, 1, 1] / 999, x[:, 0, 0, 2] / 7])
