@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, ClassVar
 
-from capsnet import init
 from capsnet.errors import InputError
 from capsnet.gluon import nn
 from capsnet.model import Spec, setting
 from capsnet.vae._autoencoder import Autoencoder
 from capsnet.vae._latent import GaussianLatent
+from capsnet.vae._layers import dense, growing, halved, sequence, shrinking
 from capsnet.vae._options import Options, is_table, likelihood_for
 
 # Convolutions halve an image until its feature maps have no more pixels than this.
 _SMALL_MAP = 64
 # A small table is passed over again and again, until an epoch has this many rows.
 _TABLE_EPOCH = 5000
+# Adam's first steps at the full rate would silence many units for good.
+_SCHEDULE = {"schedule": "cosine", "warmup_steps": 100}
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class VAE(Autoencoder):
     """
 
     Options: ClassVar[type] = Options
-    defaults: ClassVar[Mapping[str, object]] = {"lr": 0.002, "schedule": "cosine"}
+    defaults: ClassVar[Mapping[str, object]] = {"lr": 0.002, **_SCHEDULE}
     how_to_shrink = "lower hidden, samples or importance_samples, or use --model conv-vae"
 
     def __init__(self, spec: Spec, options: Any = None) -> None:
@@ -41,16 +43,17 @@ class VAE(Autoencoder):
         options = self.options
         self._widths = (math.prod(spec.shape), *options.hidden, options.latents)
         self._activations = sum(self._widths)
-        self.encoder = _sequence(*_dense(self._widths[:-1], options.activation))
+        self.encoder = sequence(*dense(self._widths[:-1], options.activation))
         self.latent = GaussianLatent(options.latents, in_units=self._widths[-2])
-        self.decoder = _sequence(
-            *_dense(self._widths[:0:-1], options.activation), *_dense(self._widths[1::-1], None)
+        self.decoder = sequence(
+            *dense(self._widths[:0:-1], options.activation),
+            *dense(self._widths[1::-1], None, _output_bias(options)),
         )
 
     @classmethod
     def defaults_for(cls, spec: Spec, given: Mapping[str, Any]) -> Mapping[str, object]:
         if not is_table(spec):
-            return likelihood_for(spec, given) | _duration(spec, rows=180_000)
+            return likelihood_for(spec, given) | _duration(spec, rows=90_000)
         features = spec.shape[0]
         return likelihood_for(spec, given) | {
             "latents": min(20, math.ceil(features / 2)),
@@ -71,7 +74,7 @@ class ConvVAE(Autoencoder):
     """
 
     Options: ClassVar[type] = _ConvOptions
-    defaults: ClassVar[Mapping[str, object]] = {"lr": 0.002, "schedule": "cosine"}
+    defaults: ClassVar[Mapping[str, object]] = {"lr": 0.003, **_SCHEDULE}
     how_to_shrink = "lower samples or importance_samples, or list more and narrower channels"
 
     options: _ConvOptions
@@ -86,30 +89,31 @@ class ConvVAE(Autoencoder):
             )
         maps = [spec.shape]
         for channels in options.channels:
-            maps.append((channels, *_halved(maps[-1][1:])))
+            maps.append((channels, *halved(maps[-1][1:])))
         self._maps, smallest = maps, maps[-1]
         widths = (math.prod(smallest), *options.hidden, options.latents)
         self._activations = sum(map(math.prod, maps)) + sum(widths[1:])
 
-        self.encoder = _sequence(
-            *(_shrinking(large, small, activation) for large, small in pairwise(maps)),
-            *_dense(widths[:-1], activation),
+        self.encoder = sequence(
+            *(shrinking(large, small, activation) for large, small in pairwise(maps)),
+            *dense(widths[:-1], activation),
         )
         self.latent = GaussianLatent(options.latents, in_units=widths[-2])
-        self.decoder = _sequence(
-            *_dense(widths[::-1], activation),
+        self.decoder = sequence(
+            *dense(widths[::-1], activation),
             nn.Lambda(lambda x: x.reshape((0, *smallest))),
-            *(_growing(small, large, activation) for small, large in pairwise(maps[:0:-1])),
-            _growing(maps[1], maps[0], None),
+            *(growing(small, large, activation) for small, large in pairwise(maps[:0:-1])),
+            growing(maps[1], maps[0], None, _output_bias(options)),
         )
 
     @classmethod
     def defaults_for(cls, spec: Spec, given: Mapping[str, Any]) -> Mapping[str, object]:
         _check_images(spec)
-        channels, sides = [32], _halved(spec.shape[1:])
+        width, hidden, latents = (16, (256,), 20) if spec.shape[0] == 1 else (32, (), 64)
+        channels, sides = [width], halved(spec.shape[1:])
         while math.prod(sides) > _SMALL_MAP:
-            channels, sides = [*channels, 64], _halved(sides)
-        sizes = {"channels": tuple(channels), "latents": 20 if spec.shape[0] == 1 else 64}
+            channels, sides = [*channels, min(64, 2 * channels[-1])], halved(sides)
+        sizes = {"channels": tuple(channels), "hidden": hidden, "latents": latents}
         return likelihood_for(spec, given) | _duration(spec, rows=54_000) | sizes
 
     def _architecture(self) -> str:
@@ -125,43 +129,9 @@ def _duration(spec: Spec, rows: int) -> dict[str, object]:
     }
 
 
-def _sequence(*layers: Any) -> nn.Sequential:
-    sequence = nn.Sequential()
-    sequence.add(*layers)
-    return sequence
-
-
-def _dense(widths: Sequence[int], activation: str | None) -> list[nn.Dense]:
-    return [
-        nn.Dense(units, activation, weight_initializer=init.Xavier(), in_units=in_units)
-        for in_units, units in pairwise(widths)
-    ]
-
-
-def _halved(sides: Sequence[int]) -> tuple[int, ...]:
-    return tuple(max(1, side // 2) for side in sides)
-
-
-def _shared(large: Sequence[int]) -> dict[str, Any]:
-    """The arguments of a convolution and of its transpose. A side of 1 is left as it is."""
-    kernel_size, strides, padding = zip(
-        *((4, 2, 1) if side > 1 else (1, 1, 0) for side in large[1:]), strict=True
-    )
-    geometry = {"kernel_size": kernel_size, "strides": strides, "padding": padding}
-    return geometry | {"weight_initializer": init.Xavier()}
-
-
-def _shrinking(large: Sequence[int], small: Sequence[int], activation: str) -> nn.Conv2D:
-    return nn.Conv2D(small[0], activation=activation, in_channels=large[0], **_shared(large))
-
-
-def _growing(
-    small: Sequence[int], large: Sequence[int], activation: str | None
-) -> nn.Conv2DTranspose:
-    odd = tuple(side % 2 if side > 1 else 0 for side in large[1:])
-    return nn.Conv2DTranspose(
-        large[0], output_padding=odd, activation=activation, in_channels=small[0], **_shared(large)
-    )
+def _output_bias(options: Options) -> float:
+    """Most binary pixels are 0. Unless the bias starts there, latents are spent on saying so."""
+    return -2.0 if options.likelihood == "bernoulli" else 0.0
 
 
 def _dashed(parts: Sequence[object]) -> str:
