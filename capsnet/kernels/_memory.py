@@ -52,6 +52,8 @@ def empty(shape: Sequence[int], like: Array, dtype: DTypeLike | None = None) -> 
 
 def empty_like(array: Array, shape: Sequence[int] | None = None) -> Array:
     """As `empty`, with the axes in the order that those of `array` have in memory."""
+    if array.flags.c_contiguous:
+        return empty(shape or array.shape, array)
     shape, order = shape or array.shape, memory_order(array)
     stored = empty([shape[axis] for axis in order], array)
     return stored.transpose([order.index(axis) for axis in range(array.ndim)])

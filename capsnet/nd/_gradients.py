@@ -6,7 +6,7 @@ import numpy as np
 
 from capsnet._tape import Leaf, Node, Scope, walk
 from capsnet.context import Array, array_module
-from capsnet.kernels._memory import assign
+from capsnet.kernels._memory import assign, empty_like
 from capsnet.nd._array import NDArray
 from capsnet.nd._op import check_alike, floats, not_an_array, op, quiet
 
@@ -45,7 +45,8 @@ def attach(x: NDArray, grad: NDArray | None, grad_req: str) -> None:
 @op
 def duplicate(x: NDArray) -> NDArray:
     """An independent copy: a leaf if `x` is one, and otherwise outside the graph."""
-    copy = NDArray(x.raw.copy(order="K"))
+    copy = NDArray(empty_like(x.raw))
+    assign(copy.raw, x.raw)
     if isinstance(x._node, Variable):
         copy._node = Variable(duplicate(x._node.grad), x._node.adds)
     return copy

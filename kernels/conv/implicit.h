@@ -16,117 +16,175 @@ namespace conv {
 constexpr Index kSmallestTask = 1 << 20;  // multiply-adds
 constexpr Index kExamples = 192;  // at a time, so that neighbouring pixels stay in the cache
 
-// One output pixel: the sum of its terms' a (rows, depth) times b (depth, columns).
-// The rows are examples and the columns channels, or with `batch_in_lanes` the reverse.
+// Some examples of one output pixel, and the input pixels that it is linked with.
 template <class T>
-struct PixelSum {
+struct Pixel {
   struct Term {
-    const T *a, *b;
+    const T* x;  // (examples, C)
+    Index tap;
   };
 
   std::vector<Term> terms;
-  Index rows, depth, columns;
-  Index a_pitch, a_step, b_pitch, b_spacing;
-  bool batch_in_lanes;
+  Index examples;
+  T* y;  // (examples, K)
+};
+
+// What all pixels share. A subclass lays out `weight`, and computes a pixel with it.
+template <class T>
+struct Layer {
+  Index taps, C, K;
   const T* bias;
-  T floor;
-  Rows<T> out;  // (examples, channels)
+  T floor;  // 0 for a ReLU
+  std::vector<Vector<T>> weight{};
 
-  template <int Height, int Width>
-  NEVER_INLINE void tile(Index row, Index column) const {
-    constexpr int L = kLanes<T>;
-    Vector<T> sums[Height][Width] = {};
-    for (const Term& term : terms) {
-      const T* a[Height];
-      UNROLL for (int r = 0; r < Height; r++) a[r] = term.a + (row + r) * a_pitch;
-      const Vectors<T> b{term.b + column / L * b_spacing, b_pitch, b_spacing};
-      accumulate(sums, a, a_step, b, depth, columns - column);
-    }
-    const Vector<T> least = Vector<T>{} + floor;
-    if (batch_in_lanes) {
-      Vector<T> done[Height][Width];
-      UNROLL for (int r = 0; r < Height; r++) {
-        UNROLL for (int c = 0; c < Width; c++) {
-          done[r][c] = lane_max(least, sums[r][c] + bias[row + r]);
-        }
-      }
-      for (Index n = 0; n < std::min<Index>(Width * L, columns - column); n++) {
-        T* const target = out.from(column + n, row).data;
-        UNROLL for (int r = 0; r < Height; r++) target[r] = done[r][n / L][n % L];
-      }
-      return;
-    }
-    const Rows<T> corner = out.from(row, column);
-    UNROLL for (int c = 0; c < Width; c++) {
-      const Index count = c < Width - 1 ? L : columns - column - c * L;
-      const Vector<T> offset = load_first(bias + column + c * L, count);
-      UNROLL for (int r = 0; r < Height; r++) {
-        store_first(corner.from(r, c * L).data, lane_max(least, sums[r][c] + offset), count);
-      }
-    }
-  }
-
-  void run() const {
-    for_each_tile<T>(rows, columns, [&](auto height, auto width, Index row, Index column) {
-      tile<decltype(height)::value, decltype(width)::value>(row, column);
-    });
+  ALWAYS_INLINE Vector<T> floored(Vector<T> sums) const {
+    return lane_max(Vector<T>{} + floor, sums);  // NaN stays NaN
   }
 };
 
-// The weight as (K / lanes, taps, C) vectors, so that each column of a tile reads one run.
 template <class T>
-std::vector<Vector<T>> packed_weight(View<const T, 4> w) {
-  const Index taps = w.shape[0] * w.shape[1], C = w.shape[2], K = w.shape[3];
-  std::vector<Vector<T>> packed((K + kLanes<T> - 1) / kLanes<T> * taps * C);
-  Vector<T>* target = packed.data();
-  for (Index k = 0; k < K; k += kLanes<T>) {
-    for (Index tap = 0; tap < taps; tap++, target += C) {
-      const Scalars<T> matrix{w.at(tap / w.shape[1], tap % w.shape[1], 0, k), w.stride[2],
-                              w.stride[3]};
-      products::pack<1>(matrix, C, K - k, target);
-    }
-  }
-  return packed;
+Index count_vectors(Index elements) {
+  return (elements + kLanes<T> - 1) / kLanes<T>;
 }
 
-// y (H', W', N, K) = relu(x (H, W, N, C) convolved with w (h, w, C, K) + bias); NaN stays NaN.
-// `batch_in_lanes` is for fewer channels K than lanes, and needs the examples of x side by side.
 template <class T>
-void convolve(View<const T, 4> x, View<const T, 4> w, Dense<const T, 1> bias, bool relu,
-              Dense<T, 4> y, const std::vector<Index>& steps, bool transposed, bool batch_in_lanes,
-              Index threads) {
-  constexpr int L = kLanes<T>;
-  const Index N = y.shape[2], C = w.shape[2], K = w.shape[3];
-  require(x.shape[2] == N && x.shape[3] == C && y.shape[3] == K && (!bias || bias.has_shape({K})) &&
-              (!batch_in_lanes || (K <= L && x.stride[2] == 1)),
-          "convolve: the shapes do not fit");
-  const Links links(x.shape, y.shape, w.shape, steps, transposed);
-  const std::vector<Vector<T>> packed = packed_weight(w);
-  const std::vector<T> no_bias(bias ? 0 : K);
-  const Index taps = w.shape[0] * w.shape[1], pixels = y.shape[0] * y.shape[1];
+Scalars<T> tap_matrix(View<const T, 4> w, Index tap) {
+  return {w.at(tap / w.shape[1], tap % w.shape[1]), w.stride[2], w.stride[3]};
+}
+
+// The usual way: the lanes hold output channels. The weight is (K / lanes, taps, C) vectors.
+template <class T>
+struct WideLayer : Layer<T> {
+  using Layer<T>::taps, Layer<T>::C, Layer<T>::K, Layer<T>::weight;
+  static constexpr int L = kLanes<T>;
+
+  WideLayer(const Layer<T>& layer, View<const T, 4> w) : Layer<T>(layer) {
+    weight.resize(count_vectors<T>(K) * taps * C);
+    for (Index k = 0; k < K; k += L) {
+      for (Index tap = 0; tap < taps; tap++) {
+        products::pack<1>(tap_matrix(w, tap).from(0, k), C, K - k,
+                          &weight[(k / L * taps + tap) * C]);
+      }
+    }
+  }
+
+  void run(const Pixel<T>& pixel) const {
+    for_each_tile<T>(pixel.examples, K, [&](auto height, auto width, Index n, Index k) {
+      tile<decltype(height)::value, decltype(width)::value>(pixel, n, k);
+    });
+  }
+
+  template <int Height, int Width>
+  NEVER_INLINE void tile(const Pixel<T>& pixel, Index n, Index k) const {
+    const T* const panel = reinterpret_cast<const T*>(&weight[k / L * taps * C]);
+    Index rows[Height];
+    UNROLL for (int r = 0; r < Height; r++) rows[r] = (n + r) * C;
+    Vector<T> sums[Height][Width];
+    UNROLL for (int c = 0; c < Width; c++) {
+      const Vector<T> bias = load_first(this->bias + k + c * L, K - k - c * L);
+      UNROLL for (int r = 0; r < Height; r++) sums[r][c] = bias;
+    }
+    for (const auto& term : pixel.terms) {
+      const Vectors<T> b{panel + term.tap * C * L, L, taps * C * L};
+      accumulate(sums, term.x, rows, 1, b, C, Width * L);
+    }
+    const Rows<T> y = Rows<T>{pixel.y, K}.from(n, k);
+    UNROLL for (int c = 0; c < Width; c++) {
+      const Index count = c < Width - 1 ? L : K - k - c * L;
+      UNROLL for (int r = 0; r < Height; r++) {
+        store_first(y.from(r, c * L).data, this->floored(sums[r][c]), count);
+      }
+    }
+  }
+};
+
+// For a few output channels from many: the lanes hold input channels, and are summed at the end.
+// The weight is (K, taps, C / lanes) vectors.
+template <class T>
+struct NarrowLayer : Layer<T> {
+  using Layer<T>::taps, Layer<T>::C, Layer<T>::K, Layer<T>::weight;
+  static constexpr int L = kLanes<T>;
+  const Index vectors = count_vectors<T>(C);
+
+  NarrowLayer(const Layer<T>& layer, View<const T, 4> w) : Layer<T>(layer) {
+    weight.resize(K * taps * vectors);
+    for (Index n = 0; n < K * taps; n++) {
+      const Scalars<T> column = tap_matrix(w, n % taps).from(0, n / taps);
+      for (Index c = 0; c < C; c++) weight[n * vectors + c / L][c % L] = *column.from(c, 0).data;
+    }
+  }
+
+  void run(const Pixel<T>& pixel) const {
+    for_each_strip<L>(0, pixel.examples, [&](auto height, Index n) {
+      for (Index k = 0; k < K; k++) strip<decltype(height)::value>(pixel, n, k);
+    });
+  }
+
+  template <int Height>
+  NEVER_INLINE void strip(const Pixel<T>& pixel, Index n, Index k) const {
+    Vector<T> sums[L];
+    UNROLL for (int r = 0; r < L; r++) sums[r] = Vector<T>{};
+    for (const auto& term : pixel.terms) {
+      const Vector<T>* w = &weight[(k * taps + term.tap) * vectors];
+      const auto add = [&](Index c, Index count) __attribute__((always_inline)) {
+        const T* x = term.x + n * C + c;
+        UNROLL for (int r = 0; r < Height; r++, x += C) {
+          asm("" : "+r"(x));  // or else GCC keeps a pointer for each row, and runs out of registers
+          sums[r] += load_first(x, count) * w[c / L];
+        }
+      };
+      Index c = 0;
+      for (; c + L <= C; c += L) add(c, L);
+      if (c < C) add(c, C - c);
+    }
+    const Vector<T> totals = this->floored(sum_each<T>(sums) + this->bias[k]);
+    if (K == 1) return store_first(pixel.y + n, totals, Height);
+    UNROLL for (int r = 0; r < Height; r++) pixel.y[(n + r) * K + k] = totals[r];
+  }
+};
+
+template <class T, class Kind>
+void run_layer(const Kind& layer, const Links& links, Dense<const T, 4> x, Dense<T, 4> y,
+               Index threads) {
+  const Index N = y.shape[2], pixels = y.shape[0] * y.shape[1];
   const Index blocks = (N + kExamples - 1) / kExamples;
-  const Index tasks = threads::count_tasks(pixels * N * taps * C * K, kSmallestTask);
+  const Index work = pixels * N * layer.weight.size() * kLanes<T>;
+  const Index tasks = threads::count_tasks(work, kSmallestTask);
   threads::share_out(threads, tasks, [&](Index task) {
-    PixelSum<T> sum = batch_in_lanes
-                          ? PixelSum<T>{{}, K, C, 0, 1, L, x.stride[3], L, true}
-                          : PixelSum<T>{{}, 0, C, K, x.stride[2], x.stride[3], L, taps * C * L};
-    sum.bias = bias ? bias.data : no_bias.data();
-    sum.floor = relu ? 0 : -INFINITY;
     const threads::Part part(blocks * pixels, task, tasks);
+    Pixel<T> pixel;
     for (Index n = part.start; n < part.stop; n++) {
       const Index first = n / pixels * kExamples;
       const Index row = n % pixels / y.shape[1], column = n % y.shape[1];
-      (batch_in_lanes ? sum.columns : sum.rows) = std::min(kExamples, N - first);
-      sum.out = {y.at(row, column, first), K};
-      sum.terms.clear();
+      pixel.examples = std::min(kExamples, N - first);
+      pixel.y = y.at(row, column, first);
+      pixel.terms.clear();
       links.into(row, column, [&](Link link) {
-        const T* pixel = x.at(link.row, link.column, first);
-        const T* tap = reinterpret_cast<const T*>(&packed[link.tap * C]);
-        sum.terms.push_back({batch_in_lanes ? tap : pixel, batch_in_lanes ? pixel : tap});
+        pixel.terms.push_back({x.at(link.row, link.column, first), link.tap});
       });
-      sum.run();
+      layer.run(pixel);
     }
   });
+}
+
+// y (H', W', N, K) = relu(x (H, W, N, C) convolved with w (h, w, C, K) + bias).
+template <class T>
+void convolve(Dense<const T, 4> x, View<const T, 4> w, Dense<const T, 1> bias, bool relu,
+              Dense<T, 4> y, const std::vector<Index>& steps, bool transposed, Index threads) {
+  const Index C = w.shape[2], K = w.shape[3];
+  require(x.shape[2] == y.shape[2] && x.shape[3] == C && y.shape[3] == K &&
+              (!bias || bias.has_shape({K})),
+          "convolve: the shapes do not fit");
+  const Links links(x.shape, y.shape, w.shape, steps, transposed);
+  const std::vector<T> no_bias(bias ? 0 : K);
+  const Layer<T> layer{w.shape[0] * w.shape[1], C, K, bias ? bias.data : no_bias.data(),
+                       relu ? T{0} : T{-INFINITY}};
+  // Each side counts the vector operations for one tap. Summing the lanes is worth about one.
+  if (K * (count_vectors<T>(C) + 1) < C * count_vectors<T>(K) && K < kLanes<T>) {
+    run_layer<T>(NarrowLayer<T>(layer, w), links, x, y, threads);
+  } else {
+    run_layer<T>(WideLayer<T>(layer, w), links, x, y, threads);
+  }
 }
 
 }  // namespace conv

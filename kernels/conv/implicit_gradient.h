@@ -14,15 +14,17 @@ namespace conv {
 
 constexpr Index kGradientDepth = 64;  // examples: a panel of g stays in the first-level cache
 
-// What one target pixel adds: to each row's `sum`, its `values` (depth) times g (depth, columns).
+// What one target pixel adds: to each row's `sum`, its values of x (depth) times g (depth,
+// columns).
 template <class T>
 struct PixelShare {
   struct Row {
-    const T* values;
+    Index start;  // in x
     T* sum;
   };
 
   std::vector<Row> rows;
+  const T* x;
   Index step, columns;  // `step` leads from one of a row's values to the next
   Rows<const T> g;
 
@@ -30,10 +32,11 @@ struct PixelShare {
   NEVER_INLINE void tile(Index row, Index column, Index first, Index depth) const {
     constexpr int L = kLanes<T>;
     Vector<T> sums[Height][Width] = {};
-    const T* a[Height];
-    UNROLL for (int r = 0; r < Height; r++) a[r] = rows[row + r].values + first * step;
+    Index starts[Height];
+    UNROLL for (int r = 0; r < Height; r++) starts[r] = rows[row + r].start;
     const Index width = columns - column;
-    accumulate(sums, a, step, Vectors<T>{g.from(first, column).data, g.pitch, L}, depth, width);
+    const Vectors<T> b{g.from(first, column).data, g.pitch, L};
+    accumulate(sums, x + first * step, starts, step, b, depth, width);
     UNROLL for (int r = 0; r < Height; r++) {
       T* const target = rows[row + r].sum + column;
       UNROLL for (int c = 0; c < Width; c++) {
@@ -69,7 +72,7 @@ void convolve_gradient(View<const T, 4> x, View<const T, 4> g, Dense<T, 5> parts
     const threads::Part band(parts.shape[1] * parts.shape[2] * C, task % bands, bands);
     T* const gw = parts.at(task / bands);
     std::fill(gw + band.start * K, gw + band.stop * K, T{0});
-    PixelShare<T> share{{}, x.stride[2], K};
+    PixelShare<T> share{{}, x.data, x.stride[2], K};
     for (Index pixel = pixels.start; pixel < pixels.stop; pixel++) {
       const Index row = pixel / g.shape[1], column = pixel % g.shape[1];
       share.g = {g.at(row, column), g.stride[2]};
@@ -77,7 +80,7 @@ void convolve_gradient(View<const T, 4> x, View<const T, 4> g, Dense<T, 5> parts
       links.into(row, column, [&](Link link) {
         const Index top = link.tap * C, end = std::min(C, band.stop - top);
         for (Index c = std::max<Index>(0, band.start - top); c < end; c++) {
-          share.rows.push_back({x.at(link.row, link.column, 0, c), gw + (top + c) * K});
+          share.rows.push_back({x.at(link.row, link.column, 0, c) - x.data, gw + (top + c) * K});
         }
       });
       share.run(N);

@@ -17,18 +17,19 @@ struct Vectors {
   Index pitch, spacing;
 };
 
-// sums += a (Height, depth) times b (depth, columns), where row r of a is a[r][0], a[r][step], ...
+// sums += A (Height, depth) times b (depth, columns), where A[r][k] is a[rows[r] + k * step].
 template <int Height, int Width, class T>
-ALWAYS_INLINE void accumulate(Vector<T> (&sums)[Height][Width], const T* const (&a)[Height],
-                              Index step, Vectors<T> b, Index depth, Index columns) {
+ALWAYS_INLINE void accumulate(Vector<T> (&sums)[Height][Width], const T* a,
+                              const Index (&rows)[Height], Index step, Vectors<T> b, Index depth,
+                              Index columns) {
   const auto run = [&](auto load_last) __attribute__((always_inline)) {
     const T* source = b.data;
-    for (Index k = 0, offset = 0; k < depth; k++, offset += step, source += b.pitch) {
+    for (Index k = 0; k < depth; k++, a += step, source += b.pitch) {
       Vector<T> row[Width];
       UNROLL for (int c = 0; c < Width - 1; c++) row[c] = load(source + c * b.spacing);
       row[Width - 1] = load_last(source + (Width - 1) * b.spacing);
       UNROLL for (int r = 0; r < Height; r++) {
-        const T factor = a[r][offset];
+        const T factor = a[rows[r]];
         UNROLL for (int c = 0; c < Width; c++) sums[r][c] += factor * row[c];
       }
     }

@@ -9,8 +9,7 @@ from capsnet.kernels._conv.geometry import Geometry
 from capsnet.kernels._memory import contiguous, empty
 from capsnet.kernels._threads import free_threads
 
-_FEWEST_CHANNELS = 8  # fewer would leave most lanes idle, so those hold examples instead
-_FEWEST_IN_LANES = 16
+_FEWEST_CHANNELS = 16  # that fill a vector
 _BAND_ROWS = 128  # of the weight's gradient: each band reads the whole of the result's gradient
 _SMALLEST_TASK, _MOST_TASKS = 1 << 20, 16
 _LONGEST_SUM = 512  # pixels in a part of the weight's gradient: a longer sum drifts in float32
@@ -52,20 +51,17 @@ class Implicit:
         self, x: Array, w: Array, bias: Array | None, relu: bool, *, transposed: bool
     ) -> Array:
         y = empty(self.geometry.input_shape if transposed else self.geometry.output_shape, x)
-        native, (N, K) = _backend.native(), y.shape[2:]
-        lanes = native.vector_bytes // x.itemsize
-        batch_in_lanes = min(_FEWEST_CHANNELS, lanes) > K and N >= _FEWEST_IN_LANES
-        x = contiguous(x.swapaxes(2, 3)).swapaxes(2, 3) if batch_in_lanes else contiguous(x)
         w = w.swapaxes(2, 3) if transposed else w
         bias = None if bias is None else contiguous(bias)
-        options = self._steps, transposed, batch_in_lanes, free_threads()
-        native.convolve(x, w, bias, relu, y, *options)
+        _backend.native().convolve(
+            contiguous(x), w, bias, relu, y, self._steps, transposed, free_threads()
+        )
         return y
 
     def _weight_gradient(self, x: Array, g: Array) -> Array:
         height, width, C, K = self.geometry.weight_shape
         # The lanes go across the channels of the output, unless the input fills them far better.
-        transposed = min(C, 2 * _FEWEST_CHANNELS) > K
+        transposed = min(C, _FEWEST_CHANNELS) > K
         source, target = (g, x) if transposed else (x, g)
         tasks = min(_MOST_TASKS, 1 + g.size * height * width * C // _SMALLEST_TASK)
         bands = _power_of_two(min(tasks, height * width * source.shape[3] // _BAND_ROWS))
