@@ -164,14 +164,17 @@ def predict(run: str, inputs: tuple[str, ...], out: str | None, **flags: Any) ->
     """
     from capsnet.export import predictions
 
-    if out:
-        predictions.check_destination(Path(out))
     loaded = _load(run, flags)
+    if out:
+        own = filter(None, (loaded.settings["data"], loaded.settings["test_data"]))
+        predictions.check_destination(Path(out), [*inputs, *own])
     names, outputs = loaded.predict_files(inputs)
     table = predictions.as_csv(names, outputs, loaded.classes, loaded.targets)
     if out:
         predictions.save_csv(Path(out), table)
-    click.echo(f"{out}\n" if out else table, nl=False)
+        click.echo(out)
+    else:
+        click.echo(_reports.on_screen(table) if sys.stdout.isatty() else table, nl=False)
 
 
 @main.command(epilog=_examples("plot runs/capsnet-1", "plot runs/capsnet-1 curves --out pictures"))

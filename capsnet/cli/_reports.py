@@ -59,6 +59,11 @@ def _breakdown(title: str, entries: Mapping[str, Mapping[str, object]]) -> str:
     return _table([[title, *map(_words, columns)], *rows])
 
 
+def on_screen(table: bytes) -> str:
+    """A CSV table for a terminal, which an id or a class must not send commands to."""
+    return "\n".join(map(printable, table.decode().split("\n")))
+
+
 def installation(facts: Mapping[str, Any]) -> str:
     def explained(value: object, reason: str | None) -> str:
         return f"{value}: {reason}" if reason else str(value)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,23 +19,20 @@ from capsnet.data._tables.source import read_one_table
 from capsnet.errors import InputError
 from capsnet.formats._reading import list_folder, unreadable
 from capsnet.formats.image import IMAGE_SUFFIXES, read_image
-from capsnet.formats.layout import Layout
 
 _DARKEST_VISIBLE = 0.2
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32).reshape(3, 1, 1)  # ITU-R BT.601
 
 
 def read_inputs(
-    paths: Iterable[str | os.PathLike[str]],
-    preprocessing: AnyPreprocessing,
-    layout: Layout | None = None,
+    paths: Iterable[str | os.PathLike[str]], preprocessing: AnyPreprocessing
 ) -> tuple[list[str], NDArray[np.float32], tuple[str, ...]]:
     """A name for each row, the rows ALREADY preprocessed, and notes on how they were read.
 
     An image file is converted to the run's channels and resized, and is named by its path. A
     folder gives the image files in and below it. A .npy, .npz or IDX file must hold inputs of the
     run's shape, which are named "path[row]". The rows of a table file are named by their id, or
-    else "path:row". `layout` takes the place of the one that the run was trained with.
+    else "path:row".
     """
     files = list(map(as_path, paths))
     if not files:
@@ -44,7 +40,7 @@ def read_inputs(
             "there are no inputs. Give image files, folders of them, tables or arrays."
         )
     if isinstance(preprocessing, TablePreprocessing):
-        return _read_tables(files, replace(preprocessing, layout=layout or preprocessing.layout))
+        return _read_tables(files, preprocessing)
     return *_read_images(files, preprocessing), ()
 
 

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -30,10 +32,17 @@ def as_csv(
     return "".join(lines).encode(errors="backslashreplace")
 
 
-def check_destination(path: Path) -> None:
+def check_destination(path: Path, sources: Iterable[str]) -> None:
     """Refuses a `path` where a slip of the fingers would destroy an input or a checkpoint."""
     if path.is_dir() or (path.exists() and path.suffix.lower() != ".csv"):
         raise InputError(f"{path} exists and is not a CSV file. Give --out a name ending in .csv.")
+    for source in sources:
+        with suppress(OSError):
+            if path.samefile(os.path.expanduser(source)):  # noqa: PTH111
+                raise InputError(
+                    f"{path} is an input or the run's data, and the answers would replace it. "
+                    "Give --out another name."
+                )
 
 
 def save_csv(path: Path, table: bytes) -> None:
@@ -73,8 +82,8 @@ def _line(values: Iterable[object]) -> str:
 
 def _cell(value: object) -> str:
     """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
-    # A float64 is a float32 in other units, whose further digits are noise.
-    text = str(float(f"{value:.10g}")) if isinstance(value, float) else str(value)
+    # As many digits as a spreadsheet keeps: a target such as a timestamp varies in its last ones.
+    text = str(float(f"{value:.15g}")) if isinstance(value, float) else str(value)
     if isinstance(value, str) and _FORMULA.match(text) and not _NUMBER.fullmatch(text):
         return "'" + text
     return text

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from capsnet.context import Array
-from capsnet.export._canvas import panels
+from capsnet.export._canvas import caption, panels
 
 _WIDE, _SQUARE = (7, 4.5), (4.5, 4.5)
 _MOST_TARGETS = 9
@@ -39,7 +39,7 @@ def save_fit_along(
             if low < high:
                 bottom, top = panel.get_ylim()
                 panel.set_ylim(max(bottom, 2 * low - high), min(top, 2 * high - low))
-            panel.set(xlabel=name, ylabel=targets[t])
+            panel.set(xlabel=caption(name), ylabel=caption(targets[t]))
 
 
 def save_fit_by_rank(
@@ -52,7 +52,8 @@ def save_fit_by_rank(
             rows = np.argsort(answers["mean"][:, t], kind="stable")[ranks]
             _draw_fit(panel, ranks + 1, _column(answers, t, rows), level)
             _draw_rows(panel, ranks + 1, y[rows, t])
-            panel.set(xlabel="rows, from the lowest prediction to the highest", ylabel=targets[t])
+            panel.set_xlabel("rows, from the lowest prediction to the highest")
+            panel.set_ylabel(caption(targets[t]))
 
 
 def save_predicted(
@@ -68,7 +69,7 @@ def save_predicted(
                 panel.vlines(actual, answer["lower"], answer["upper"], alpha=0.3, label=label)
             panel.plot(actual, answer["mean"], ".", label="mean")
             _draw_diagonal(panel, actual[0])
-            panel.set(title=targets[t], xlabel="actual", ylabel="predicted")
+            panel.set(title=caption(targets[t]), xlabel="actual", ylabel="predicted")
 
 
 def save_coverage(path: Path, levels: Array, covered: Sequence[float]) -> None:

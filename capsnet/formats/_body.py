@@ -76,11 +76,19 @@ class Body:
         return cells[0].startswith("#") and (len(cells) < self._width or self._separator == " ")
 
     def _is_footer(self, cells: list[str], above: list[Row]) -> bool:
-        first = next(cell.strip() for cell in cells if cell.strip())
+        first = cells[_first_filled(cells)].strip()
         if _TOTAL.fullmatch(first):
             return not any(first in other for _, other in above)
         is_alone = filled(cells) == 1 and (filled(above[0][1]) > 2 or len(cells) < self._width)
-        return is_alone and not read_number(first)
+        # A lone cell further right, or one that its column has had before, is a row with gaps.
+        place = _first_filled(cells)
+        is_value = place > _first_filled(above[0][1]) and len(cells) == self._width
+        is_value |= any(other[place : place + 1] == [cells[place]] for _, other in above)
+        return is_alone and not is_value and not read_number(first)
+
+
+def _first_filled(cells: list[str]) -> int:
+    return next(place for place, cell in enumerate(cells) if cell.strip())
 
 
 def _some_rows(numbers: list[int]) -> str:

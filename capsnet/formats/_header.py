@@ -34,7 +34,7 @@ def find_start(rows: Sequence[list[str]], expected: Keys) -> Start:
         return Start(None if rows[0] == numbers else rows[0], 1)
     if index is None:
         index = head.row_of_words()
-    return Start(None, head.full[0]) if index is None else Start(rows[index], index + 1)
+    return Start(None, head.first_data()) if index is None else Start(rows[index], index + 1)
 
 
 def count_names(cells: Sequence[str], expected: Keys) -> int:
@@ -84,6 +84,16 @@ class _Head:
         first, *below = self._rows[self.full[0] :]
         recurs = any(a == b != "" for cells in below for a, b in zip(first, cells, strict=False))
         return None if recurs else self.full[0]
+
+    def first_data(self) -> int:
+        """Where a table without a header starts. A few numbers among gaps are no title."""
+        start = self.full[0]
+        width = len(self._rows[start])
+        while start and len(self._rows[start - 1]) == width:
+            if not self._given(start - 1) or self._words(start - 1):
+                break
+            start -= 1
+        return start
 
     def _given(self, index: int) -> list[str]:
         """The row's cells in the columns of numbers."""

@@ -159,18 +159,22 @@ def _titles(header: list[str] | None, head: list[Row], separator: str | None) ->
     # np.savetxt writes its header as a comment.
     if titles[0] == "#" and separator == " " and len(titles) > width:
         del titles[0]
-    if len(titles) == width - 1 and _has_row_names(head):
+    if len(titles) == width - 1 and _has_row_names(head, separator):
         return ["", *titles]
     while len(titles) > width and not titles[-1].strip():
         titles.pop()
     return titles
 
 
-def _has_row_names(head: list[Row]) -> bool:
-    """Whether each row starts with a name or its count, above which R writes no title."""
+def _has_row_names(head: list[Row], separator: str | None) -> bool:
+    """Whether each row starts with a name or a number of its own, above which R writes no title."""
     firsts = [cells[0] for _, cells in head]
     counts_up = firsts == [str(count + 1) for count in range(len(head))]
-    are_names = len(set(firsts)) == len(firsts) and not any(map(read_number, firsts))
+    # A subset keeps its rows' old numbers. Between commas, they may be halves of 80,5 instead.
+    are_numbers = separator != "," and all(map(str.isdecimal, firsts))
+    are_names = len(set(firsts)) == len(firsts) and (
+        are_numbers or not any(map(read_number, firsts))
+    )
     return len(head) > 1 and (counts_up or are_names) and any(cells[-1] for _, cells in head)
 
 

@@ -40,6 +40,8 @@ class Checkpoint:
     parameters: dict[str, Array]
     calibration: Array | None = None
     """Held-out rows' errors, for conformal intervals: see `Targets`."""
+    valid_checksum: int | None = None
+    """By which to know the validation rows again."""
 
 
 def write(path: Path, checkpoint: Checkpoint, optimizer: Mapping[str, Array] | None = None) -> None:
@@ -51,6 +53,7 @@ def write(path: Path, checkpoint: Checkpoint, optimizer: Mapping[str, Array] | N
         "spec": asdict(checkpoint.spec),
         "preprocessing": checkpoint.preprocessing.to_json(),
         "place": asdict(checkpoint.place),
+        "validation": {"checksum": checkpoint.valid_checksum},
     }
     # HDF5 can crash the process when a write fails, so it never meets the disk.
     image = io.BytesIO()
@@ -110,6 +113,7 @@ def _contents(file: Any) -> Checkpoint:
         Place(**note("place")),
         {name: parameters[name][...] for name in parameters},
         file["calibration"][...] if "calibration" in file else None,
+        note("validation")["checksum"] if "validation" in file else None,
     )
 
 

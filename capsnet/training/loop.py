@@ -128,7 +128,13 @@ class Loop:
             self._require_finite_arrays(weights | state)
         place = checkpoint.Place(run.epoch, run.step, self._best_epoch, run.history)
         stored = checkpoint.Checkpoint(
-            run.settings, run.model.spec, self._runner.preprocessing, place, weights, self._errors()
+            run.settings,
+            run.model.spec,
+            self._runner.preprocessing,
+            place,
+            weights,
+            self._errors(),
+            run._valid_checksum,
         )
         with self._writing():
             if run.epoch and run.epoch == self._best_epoch:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from capsnet.data import Part, TablePreprocessing
+from capsnet.data._tables.features import Quantity
 from capsnet.export import uncertainty
 from capsnet.export.figures import save_figure
 from capsnet.training import scoring
@@ -53,18 +54,15 @@ def _of_regression(runner: Runner, targets: Targets, part: Part) -> Drawings:
     return found
 
 
-def _draw_fit_along(
-    runner: Runner, part: Part, column: tuple[str, float, float], path: Path
-) -> None:
+def _draw_fit_along(runner: Runner, part: Part, column: Quantity, path: Path) -> None:
     """The grid reaches past the rows on both sides, to show what the model knows it lacks."""
-    name, mean, std = column
     x = part.x[:, 0].astype(np.float64)
     margin = max(np.ptp(x), 1) / 2
     grid = np.linspace(x.min() - margin, x.max() + margin, _GRID_POINTS)
     answers = runner.answers(Part(grid[:, None].astype(np.float32)))
     names, level = runner.model.spec.targets, runner.settings.level
-    rows = (mean + std * x, part.y)
-    uncertainty.save_fit_along(path, name, mean + std * grid, answers, rows, names, level)
+    rows = (column.decode(x), part.y)
+    uncertainty.save_fit_along(path, column.name, column.decode(grid), answers, rows, names, level)
 
 
 def _draw_reliability(runner: Runner, part: Part, path: Path) -> None:

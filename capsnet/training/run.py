@@ -2,26 +2,30 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from capsnet.context import Array
-from capsnet.data import Part, read_inputs
+from capsnet.data import AnyPreprocessing, Part, TablePreprocessing, read_inputs
 from capsnet.errors import InputError
 from capsnet.export.curves import save_curves
 from capsnet.model import Model
 from capsnet.training import evaluation, folder, hardware, progress, scoring
 from capsnet.training.checkpoint import Checkpoint
+from capsnet.training.held_out import held_out
 from capsnet.training.plots import drawings
 from capsnet.training.runner import Runner, require_finite
-from capsnet.training.settings import flatten, resolve, suggest
-from capsnet.training.splits import Data, held_out
+from capsnet.training.settings import Settings, flatten, resolve, suggest
+from capsnet.training.splits import Data
 from capsnet.training.targets import conformal_rank
 
 CURVES = "curves"
-_FIXED_BY_TRAINING = ("seed", "valid_fraction")
+_FIXED_BY_TRAINING = {
+    **dict.fromkeys(("seed", "valid_fraction"), "pass training rows off as held-out ones"),
+    **dict.fromkeys(("target", "task", "ignore", "categorical"), "take a new run"),
+}
 
 
 class Run:
@@ -49,6 +53,7 @@ class Run:
         """The files that `plot()` wrote when training ended. Empty in a loaded run."""
         self._runner, self._verbose = runner, verbose
         self._held_out: tuple[str, Part] | None = None
+        self._valid_checksum: int | None = None
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {self.settings['model']}, epoch {self.epoch}>"
@@ -66,9 +71,7 @@ class Run:
         self, paths: Sequence[str | os.PathLike[str]]
     ) -> tuple[list[str], dict[str, Array]]:
         """A name for each row of some tables, images, folders or arrays, and their outputs."""
-        names, x, notes = read_inputs(
-            paths, self._runner.preprocessing, self._runner.settings.layout
-        )
+        names, x, notes = read_inputs(paths, self._runner.preprocessing)
         progress.say(notes, self._verbose)
         return names, self._runner.predict(x)
 
@@ -104,7 +107,12 @@ class Run:
         targets = self._runner.targets
         if targets is None:
             raise InputError("only a regression has intervals to calibrate, and this run is none")
-        _, part = self._rows(data)
+        split, part = self._rows(data)
+        if split == "training":
+            raise InputError(
+                f"the run was trained on {part.name}, so intervals set on it would be too narrow. "
+                "Give other rows."
+            )
         conformal_rank(len(part), max(self._runner.settings.level, scoring.COVERAGE_LEVEL))
         errors = targets.errors_of(self._runner.answers(part), part.y)
         self._runner.targets = replace(targets, errors=errors)
@@ -155,7 +163,12 @@ class Run:
             return self._held_out
         runner, needs_labels = self._runner, self.model.needs_labels
         split, part, notes = held_out(
-            runner.settings, data, self.classes, runner.preprocessing, needs_labels=needs_labels
+            runner.settings,
+            data,
+            self.classes,
+            runner.preprocessing,
+            self._valid_checksum,
+            needs_labels=needs_labels,
         )
         progress.say(notes, self._verbose)
         return split, part
@@ -169,6 +182,7 @@ class Run:
                 "Use the model and the sizes that the run was trained with."
             ) from None
         self.epoch, self.step = stored.place.epoch, stored.place.step
+        self._valid_checksum = stored.valid_checksum
         if self._runner.targets and self._runner.settings.calibration_fraction:
             if stored.calibration is None:
                 raise InputError(
@@ -187,19 +201,32 @@ def reopen(
 ) -> Run:
     """The run in a checkpoint that was found at `path`, with `changes` to its settings."""
     settings, options = resolve(model_class, {**stored.settings, **changes})
-    for name in _FIXED_BY_TRAINING:
-        if getattr(settings, name) != stored.settings[name]:
+    trained, _ = resolve(model_class, stored.settings)
+    for name, consequence in _FIXED_BY_TRAINING.items():
+        if getattr(settings, name) != getattr(trained, name):
             raise InputError(
                 f"this run was trained with {name}={stored.settings[name]}, and another value "
-                f"would pass training rows off as held-out ones. Leave {name} out."
+                f"would {consequence}. Leave {name} out."
             )
     ctx = hardware.choose_device(settings.device)
     model = model_class(stored.spec, options)
     # A batch size that training allowed, on fewer rows than that, must not be refused now.
     rows = settings.batch_size if "batch_size" in changes else 1
     hardware.check_memory(model, rows, ctx, training=False)
-    run = Run(Runner(model, settings, stored.preprocessing, ctx), path, verbose)
+    preprocessing = _reading_as_told(stored.preprocessing, settings, changes)
+    run = Run(Runner(model, settings, preprocessing, ctx), path, verbose)
     with hardware.explaining_memory(ctx, "The model's weights do not fit."):
         run._restore(stored)
     run.history = folder.read_history(path) or stored.place.history
     return run
+
+
+def _reading_as_told(
+    stored: AnyPreprocessing, settings: Settings, changes: Mapping[str, object]
+) -> AnyPreprocessing:
+    """With those of the `changes` that say how later tables were saved, and what names a row."""
+    if not isinstance(stored, TablePreprocessing):
+        return stored
+    told = {name: value for name, value in asdict(settings.layout).items() if name in changes}
+    id_column = settings.id_column if "id_column" in changes else stored.id_column
+    return replace(stored, layout=replace(stored.layout, **told), id_column=id_column)

@@ -23,7 +23,7 @@ from capsnet.data._tables.training import TrainingTable
 from capsnet.errors import InputError
 from capsnet.training.data_settings import DataSettings
 
-__all__ = ["ARRAYS", "Data", "Splits", "held_out", "is_table", "open_splits"]
+__all__ = ["ARRAYS", "Data", "Splits", "for_testing", "is_table", "open_like", "open_splits"]
 
 Data: TypeAlias = str | os.PathLike[str] | tuple[Any, Any] | Any
 """A data set's name or path, arrays `(x, y)`, or an array or a table alone."""
@@ -58,7 +58,7 @@ def open_splits(
     splits = (_table_splits if is_table(data) else _image_splits)(settings, data, needs_labels)
     if (test_data := arrays.get("test_data", settings.test_data)) is None:
         return splits
-    other = _open_like(splits.preprocessing, settings, test_data, needs_labels)
+    other = open_like(splits.preprocessing, test_data, needs_labels)
     name = _name(test_data, other)
     is_same = as_pair(test_data)[0] is as_pair(data)[0] or name == splits.names["data"] != ARRAYS
     if is_same and other.test is None:
@@ -66,37 +66,9 @@ def open_splits(
             f"the test data, {other.name}, is the training data, so it cannot test the run. Give "
             "other rows, or leave it out to be judged on the validation rows."
         )
-    _, test, notes = _for_testing(other, splits.classes, splits.preprocessing, needs_labels)
+    _, test, notes = for_testing(other, splits.classes, splits.preprocessing, needs_labels)
     names = splits.names | {"test_data": name}
     return replace(splits, test=test, names=names, notes=splits.notes + notes)
-
-
-def held_out(
-    settings: DataSettings,
-    data: Data | None,
-    classes: tuple[str, ...],
-    preprocessing: AnyPreprocessing,
-    *,
-    needs_labels: bool = True,
-) -> tuple[str, Part, tuple[str, ...]]:
-    """Which rows of `data`, or of the run's own, to judge a run on; those rows; and notes.
-
-    They are the test part, or else the validation part. Data that the run never saw, and that
-    has neither, is taken whole.
-    """
-    chosen = data if data is not None else settings.test_data or settings.data
-    source = _open_like(preprocessing, settings, chosen, needs_labels)
-    split, part, notes = _for_testing(source, classes, preprocessing, needs_labels)
-    if source.name == settings.test_data:
-        return "test", part, notes
-    if source.name != settings.data or split != "all":
-        return split, part, notes
-    if settings.valid_fraction:
-        valid = split_validation(part, settings.valid_fraction, settings.seed)[1]
-        return "validation", valid, notes
-    if data is None:
-        raise InputError("this run held out no rows to be judged on. Name some with --data.")
-    return "training", part, notes
 
 
 def _image_splits(settings: DataSettings, data: Data | None, needs_labels: bool) -> Splits:
@@ -169,15 +141,15 @@ def _cut(
     return train, valid, calibration
 
 
-def _open_like(
-    preprocessing: AnyPreprocessing, settings: DataSettings, data: Data | None, needs_labels: bool
+def open_like(
+    preprocessing: AnyPreprocessing, data: Data | None, needs_labels: bool
 ) -> Source | TableSource:
     """Later data, which must be of the kind that the run was trained on."""
     name = os.fspath(data) if isinstance(data, str | os.PathLike) else "the data"
     if is_table(_kept(data)):
         if isinstance(preprocessing, TablePreprocessing):
             names = preprocessing.header_names
-            return open_tables(data, settings.layout, names, needs_labels=needs_labels)
+            return open_tables(data, preprocessing.layout, names, needs_labels=needs_labels)
         raise InputError(
             f"{name} is a table, but the run takes {preprocessing.describe()}. Give such images."
         )
@@ -187,10 +159,10 @@ def _open_like(
     return source
 
 
-def _for_testing(
+def for_testing(
     source: Any, classes: tuple[str, ...], preprocessing: AnyPreprocessing, needs_labels: bool
 ) -> tuple[str, Part, tuple[str, ...]]:
-    """The best part of an `_open_like` source to test on, conformed to the run."""
+    """The best part of an `open_like` source to test on, conformed to the run."""
     parts = {"test": source.test, "validation": source.valid, "all": source.train}
     split, part = next((split, part) for split, part in parts.items() if part is not None)
     if isinstance(preprocessing, TablePreprocessing):

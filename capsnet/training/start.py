@@ -12,6 +12,7 @@ from capsnet.nd._streams import keyed
 from capsnet.training import contract, folder, hardware, scoring
 from capsnet.training.callbacks import Callbacks
 from capsnet.training.evaluation import evaluate
+from capsnet.training.held_out import checksum
 from capsnet.training.loop import Loop, epoch_batches, monitored, numbers
 from capsnet.training.plots import drawings
 from capsnet.training.progress import Progress
@@ -44,6 +45,7 @@ def train(
     run = Run(runner, folder.claim(out, runner.settings.model), verbose)
     parts = {"test": splits.test, "validation": splits.valid}
     run._held_out = next(((name, part) for name, part in parts.items() if part is not None), None)
+    run._valid_checksum = checksum(splits.valid)
     progress.plan(splits, run.path)
     with runner.explaining_memory(training=True):
         Loop(run, splits, hooks, progress).train()

@@ -55,6 +55,7 @@ def test_a_large_offset_keeps_its_precision(fit):
         (["1,234", "2,500", "3"], ";", {"decimal": ","}, [1.234, 2.5, 3]),
         (["1,234", "2,500", "3"], ";", {"decimal": "."}, [1234, 2500, 3]),
         (["1.234", "2.500", "3"], ";", {"decimal": ","}, [1234, 2500, 3]),
+        (["1.234", "2.500", "3.000"], "\t", {}, [1.234, 2.5, 3]),
         (["$5", "7", "-$1.5"], ",", {}, [5, 7, -1.5]),
         (["50%", "12.5 %", "−1%"], ",", {}, [0.5, 0.125, -0.01]),
         (["5 kg", "7 kg", "1 kg"], ",", {}, [5, 7, 1]),
@@ -67,6 +68,12 @@ def test_numbers_are_read_in_any_spelling(fit, cells, separator, settings, expec
         expected,
         atol=0.03 if max(expected) > 1e5 else 1e-4,
     )
+
+
+def test_thousands_between_tabs_are_not_taken_for_fractions(tmp_path):
+    path = save(tmp_path / "t.txt", {"km": ["950", "1.200", "12.500"], "y": [3, 5, 9]}, "\t")
+    with pytest.raises(InputError, match=r"could be 1\.2 or 1200"):
+        splits_of(path, target="y")
 
 
 @pytest.mark.parametrize(("cell", "other"), [("1,234", "0.5"), ("1.234", "0,5")])
@@ -168,7 +175,8 @@ def test_only_the_hundred_commonest_categories_get_a_feature(fit):
 )
 def test_a_column_that_teaches_nothing_is_left_out_aloud(fit, name, cells, reason):
     splits = fit(range(30), others={name: cells})
-    assert splits.preprocessing.single_input == ("a", 14.5, pytest.approx(np.std(range(30))))
+    only = splits.preprocessing.single_input
+    assert (only.name, only.mean, only.std) == ("a", 14.5, pytest.approx(np.std(range(30))))
     assert [note for note in splits.notes if repr(name) in note and reason in note]
 
 
@@ -182,3 +190,8 @@ def test_a_column_that_only_sounds_like_an_id_is_kept(fit, name, cells):
 def test_the_index_of_pandas_is_no_input(tmp_path):
     path = save(tmp_path / "t.csv", {"": [*range(30)] * 2} | houses())
     assert splits_of(path, target="price").preprocessing.inputs == ("area", "age", "town")
+
+
+def test_dates_with_points_may_have_short_years(fit):
+    only = fit(["30.01.24", "31.01.24", "01.02.24"]).preprocessing.single_input
+    assert only.decode(np.zeros(1)) == np.datetime64("2024-01-31")

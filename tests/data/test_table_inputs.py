@@ -8,7 +8,6 @@ import pytest
 
 from capsnet.data import preprocessing_from_json, read_inputs
 from capsnet.errors import InputError
-from capsnet.formats.layout import Layout
 from tests.data.tables import CLEAN, SAMPLES, houses, said, save, splits_of
 from tests.formats.samples import count_refusals
 
@@ -57,7 +56,7 @@ def test_one_row_may_stand_alone(row):
 
 def test_a_flat_array_is_many_rows_of_a_single_input():
     run = splits_of("toy-regression").preprocessing
-    _, mean, std = run.single_input
+    mean, std = run.single_input.mean, run.single_input.std
     np.testing.assert_allclose(run([0.0, 1.0])[:, 0], (np.array([0, 1]) - mean) / std, rtol=1e-6)
 
 
@@ -105,11 +104,31 @@ def test_array_files_serve_a_run_on_numbers(tmp_path):
         run(np.zeros((2, 4)))
 
 
-def test_the_layout_can_be_given_again(tmp_path):
-    path = save(tmp_path / "t.csv", {"area": ["1,234"], "age": [1], "town": ["Lyon"]}, ";")
-    with pytest.raises(InputError, match="decimal="):
-        read_inputs([path], RUN)
-    same(read_inputs([path], RUN, Layout(decimal=","))[1], RUN([1.234, 1, "Lyon"]))
+@pytest.mark.parametrize(
+    ("separator", "other", "expected"),
+    [(";", "0.5", 1234), ("\t", "5", 1234), ("\t", "0.5", 1.234), (",", "5", 1.234)],
+)
+def test_the_runs_decimal_mark_yields_to_a_file_saved_otherwise(
+    tmp_path, separator, other, expected
+):
+    first = save(tmp_path / "a.csv", {"a": ["1,234", "2,500"], "y": ["0,5", "1"]}, ";")
+    run = splits_of(first, decimal=",", valid_fraction=0).preprocessing
+    later = save(tmp_path / "b.csv", {"a": ["1.234"], "b": [other]}, separator)
+    same(run(later), run([expected]))
+
+
+@pytest.mark.parametrize(
+    ("areas", "message"),
+    [(["m2", 80], "'m2' in row 2.*Delete the row if it holds units"), ([80, "big"], "in row 3")],
+)
+def test_a_word_among_later_numbers_is_refused(tmp_path, areas, message):
+    path = save(tmp_path / "t.csv", {"area": areas, "age": [1, 2], "town": ["Lyon"] * 2})
+    with pytest.raises(InputError, match=message):
+        RUN(path)
+
+
+def test_a_unit_that_training_never_saw_is_said_aloud():
+    assert said(RUN.read(INPUTS | {"area": "860 sqft"})[1], "'area' is in 'sqft'")
 
 
 def test_the_training_table_settles_dates_and_units():

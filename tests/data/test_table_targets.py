@@ -55,7 +55,8 @@ def test_labels_index_the_classes(fit):
 )
 def test_rows_without_a_target_are_left_out_aloud(fit, cells):
     splits = fit(cells)
-    assert splits.preprocessing.single_input[:2] == ("x", 2)
+    only = splits.preprocessing.single_input
+    assert (only.name, only.mean) == ("x", 2)
     assert len(splits.train) == 3
     assert said(splits.notes, "left out 2 rows without a target, first row 3")
 

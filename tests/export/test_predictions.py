@@ -43,3 +43,8 @@ def test_other_text_comes_back_as_it_was(text):
 
 def test_a_file_name_that_is_not_unicode_is_escaped():
     assert table_of("caf\udce9.png")[1][0] == r"caf\udce9.png"
+
+
+def test_a_large_target_keeps_the_digits_that_vary():
+    outputs = {"lower": np.array([1.7e12 + 0.25]), "upper": np.array([1.7e12 + 2.5])}
+    assert read(as_csv(["a"], outputs, (), ["t"]))[1][1:] == ["1700000000000.25", "1700000000002.5"]

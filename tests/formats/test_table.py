@@ -234,3 +234,22 @@ def test_a_table_is_known_by_its_name_or_its_content(tmp_path):
 def test_a_mutated_workbook_gives_a_table_or_an_input_error(tmp_path):
     path, book = tmp_path / "t.xlsx", workbook(data=[["a", "b"], [1, "x"], [2, "y"]])
     assert count_refusals(lambda: read_table(path, Layout()), path, book, 80) > 20
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        (PLAIN + ",z,\n", [2, 3, 4, 5]),
+        ("a,b,c\nx,1,2\ny,3,4\nx,,\n", [2, 3, 4]),
+        ("7,,,\n1,2,3,4\n5,6,7,8\n", [1, 2, 3]),
+    ],
+)
+def test_a_row_with_gaps_is_neither_a_footer_nor_a_title(read, content, rows):
+    assert read(content).row_numbers == rows
+
+
+def test_r_keeps_the_old_row_numbers_of_a_subset(read):
+    table = read('"a" "b"\n"5" 1.5 "x"\n"2" 2.5 "y"\n')
+    assert contents(table) == (["column 0", "a", "b"], [["5", "2"], ["1.5", "2.5"], ["x", "y"]])
+    with pytest.raises(InputError, match="has 3 cells"):
+        read("a,b\n80,5,x\n91,2,y\n")

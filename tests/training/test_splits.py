@@ -9,7 +9,8 @@ import pytest
 from capsnet.data import training_batches
 from capsnet.errors import InputError
 from capsnet.training.data_settings import DataSettings
-from capsnet.training.splits import ARRAYS, held_out, is_table, open_splits
+from capsnet.training.held_out import checksum, held_out
+from capsnet.training.splits import ARRAYS, is_table, open_splits
 from tests.data.tables import CLEAN, SAMPLES, houses, said, save, splits_of
 from tests.formats.samples import count_refusals, idx_bytes, pixels, write
 
@@ -35,7 +36,12 @@ def trained(needs_labels=True, **settings):
 
     def judge(data=None):
         return held_out(
-            stored, data, splits.classes, splits.preprocessing, needs_labels=needs_labels
+            stored,
+            data,
+            splits.classes,
+            splits.preprocessing,
+            checksum(splits.valid),
+            needs_labels=needs_labels,
         )
 
     return splits, judge
@@ -81,10 +87,10 @@ def test_held_out_rows_do_not_touch_the_preprocessing():
 
 def test_the_toy_problem_is_the_papers_and_has_a_test_part():
     splits = splits_of("toy-regression", valid_fraction=0)
-    name, mean, std = splits.preprocessing.single_input
-    assert (name, splits.targets, splits.names["data"]) == ("x", ("y",), "toy-regression")
+    only = splits.preprocessing.single_input
+    assert (only.name, splits.targets, splits.names["data"]) == ("x", ("y",), "toy-regression")
     for part in (splits.train, splits.test):
-        x = part.x[:, 0].astype(float) * std + mean
+        x = only.decode(part.x[:, 0].astype(float))
         noise = (part.y[:, 0] + (x + 0.5) * np.sin(3 * np.pi * x)) / (0.45 * (x + 0.5) ** 2)
         assert (len(part), x.min(), x.max()) == pytest.approx((500, -0.5, 0.5), abs=0.02)
         assert (noise.mean(), noise.std()) == pytest.approx((0, 1), abs=0.12)

@@ -6,17 +6,22 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from capsnet.formats.cells import is_missing, tidy
 
 FORMATS = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y"),
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 )
 _TIME_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 _DATE = re.compile(r"(\w{1,9}[-/. ]\w{1,9}(?:[-/. ]|, )\d{1,4})(?:,?[ T](\d\d?:.*))?")
 _SECONDS_A_DAY = 86_400
+_CHARTED_DAYS = (-500_000, 2_700_000)  # about the years 600 to 9360, which leaves room for margins
 
 
 def is_date(cell: str) -> bool:
@@ -32,6 +37,11 @@ def read_dates(cells: Iterable[str], form: str) -> dict[str, float]:
             break
         days[cell] = math.nan if value is None else value
     return days
+
+
+def to_datetime64(days: NDArray[Any]) -> NDArray[np.datetime64]:
+    """Kept within the years that a chart can show. Tables write 9999-12-31 for "never"."""
+    return (np.clip(days, *_CHARTED_DAYS) * _SECONDS_A_DAY * 1000).astype("datetime64[ms]")
 
 
 def _days(text: str, form: str) -> float | None:

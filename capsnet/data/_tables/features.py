@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet.data._tables.dates import to_datetime64
 from capsnet.data._tables.reader import Numbers, Reader
 from capsnet.data._tables.texts import Texts, in_order
 
@@ -52,6 +53,11 @@ class Quantity:
         if self.missing_share:
             return np.stack([standard, is_missing - self.missing_share])
         return standard[None]
+
+    def decode(self, standard: NDArray[Any]) -> NDArray[Any]:
+        """The numbers or the dates that have these values of the feature."""
+        values = self.mean + self.std * standard
+        return to_datetime64(values) if self.date_format else values
 
 
 @dataclass(frozen=True)

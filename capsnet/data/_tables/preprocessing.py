@@ -32,7 +32,8 @@ class TablePreprocessing:
 
     `columns` are all of the training table's, in order. `inputs` are those that were offered to
     the model, and `features` those that it got. `quantities` are the targets of a regression.
-    `value_range` holds the extremes of the training features.
+    `value_range` holds the extremes of the training features. `layout` is for later files.
+    `decimal` is the mark that was set for the training table, which had that `separator`.
     """
 
     columns: tuple[str, ...]
@@ -44,6 +45,8 @@ class TablePreprocessing:
     quantities: tuple[Quantity, ...]
     value_range: tuple[float, float]
     layout: Layout
+    decimal: str | None
+    separator: str | None
 
     black = 0.0
     """Nothing is ever filled with it: the rows of a table are not shifted."""
@@ -61,12 +64,10 @@ class TablePreprocessing:
         return np.array([target.std for target in self.quantities], np.float64)
 
     @property
-    def single_input(self) -> tuple[str, float, float] | None:
-        """The name, mean and deviation of the model's only feature, if that is a number."""
+    def single_input(self) -> Quantity | None:
+        """The model's only feature, if that is a number or a date."""
         only = self.features[0]
-        if self.shape == (1,) and isinstance(only, Quantity):
-            return only.name, only.mean, only.std
-        return None
+        return only if self.shape == (1,) and isinstance(only, Quantity) else None
 
     def describe(self) -> str:
         return f"{counted(len(self.features), 'column')} as {counted(self.shape[0], 'feature')}"
@@ -87,7 +88,7 @@ class TablePreprocessing:
         self, table: Table
     ) -> tuple[list[str] | None, NDArray[np.float32], tuple[str, ...]]:
         """The cells of the id column if it is there, the features, and the notes."""
-        reader = Reader(table, self.layout.decimal)
+        reader = self._reader(table)
         found = self._find_columns(reader)
         column = found.get(self.id_column or "")
         ids = None if column is None else list(map(tidy, table.cells(column)))
@@ -97,7 +98,7 @@ class TablePreprocessing:
         self, rows: Rows, classes: tuple[str, ...], *, needs_labels: bool
     ) -> tuple[Part, tuple[str, ...]]:
         """Later rows with their targets, read as the training table was, and the notes."""
-        reader = Reader(rows.x, self.layout.decimal)
+        reader = self._reader(rows.x)
         found = self._find_columns(reader)
         part = Part(self._encode(reader, found), None, rows.x.name)
         try:
@@ -137,6 +138,8 @@ class TablePreprocessing:
                 quantities=tuple(map(_quantity, stored["quantities"])),
                 value_range=(low, high),
                 layout=Layout(**stored["layout"]),
+                decimal=stored.get("decimal"),
+                separator=stored.get("separator"),
             )
             if not preprocessing.features:
                 raise ValueError("no features")
@@ -146,12 +149,18 @@ class TablePreprocessing:
             ) from error
         return preprocessing
 
+    def _reader(self, table: Table) -> Reader:
+        """A table that was saved otherwise than the training table may show another mark."""
+        inherited = self.decimal if table.separator == self.separator else None
+        return Reader(table, self.layout.decimal or inherited, usual_decimal=self.decimal)
+
     def _find_columns(self, reader: Reader) -> dict[str, str]:
         """The table's name for each training column that it has."""
         table = reader.table
         if not (table.has_header and self.has_header):
             return self._by_place(reader)
-        found = match_names([*self.columns, *self.target_columns], table.columns)
+        wanted = [*self.columns, *self.target_columns, *filter(None, [self.id_column])]
+        found = match_names(wanted, table.columns)
         if lacking := [feature.name for feature in self.features if feature.name not in found]:
             raise InputError(
                 f"{table.name} lacks {counted(len(lacking), 'column')} that the run needs: "
@@ -183,7 +192,7 @@ class TablePreprocessing:
     ) -> tuple[Answers, NDArray[np.int64]]:
         """The targets, from `y` or else from the table, and the rows that have them."""
         if y is not None:
-            notes, reader = reader.notes, Reader(from_one_hot(y) if classes else y, None)
+            notes, reader = reader.notes, self._reader(from_one_hot(y) if classes else y)
             reader.notes = notes
             found = match_names(self.target_columns, reader.table.columns) if y.has_header else {}
             if not found and len(reader.table.columns) == len(self.target_columns):

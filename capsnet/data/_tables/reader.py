@@ -35,10 +35,14 @@ class Numbers:
 
 
 class Reader:
-    """Reads the columns of one table, and keeps `notes` of all that the user should know."""
+    """Reads the columns of one table, and keeps `notes` of all that the user should know.
 
-    def __init__(self, table: Table, decimal: str | None) -> None:
-        self.table, self._decimal = table, decimal
+    Where a column leaves its decimal mark open, `decimal` settles it. `usual_decimal` does so only
+    if the rest of the table does not.
+    """
+
+    def __init__(self, table: Table, decimal: str | None, usual_decimal: str | None = None) -> None:
+        self.table, self._decimal, self._usual_decimal = table, decimal, usual_decimal
         self.notes = list(table.notes)
 
     def infer(self, column: str, remedy: str) -> Numbers | Texts:
@@ -64,6 +68,11 @@ class Reader:
             raise InputError(
                 f"{called(column)} of {self.table.name} is in {numbers.unit!r}, but the run was "
                 f"trained on {unit!r}. Convert it."
+            )
+        if unit == "" and numbers.unit:
+            self.notes.append(
+                f"{called(column)} is in {numbers.unit!r}, and the training table gave no unit; "
+                "check that it was the same"
             )
         if unit == "%" and not numbers.unit:
             self.notes.append(f"{called(column)} has no % signs, so 0.12 is taken to mean 12%")
@@ -117,7 +126,7 @@ class Reader:
             return None
         if mark not in text or any("." in c and not _EITHER_MARK.fullmatch(c) for c in cells):
             return values
-        return values if self._mark_for(mark) == mark else None
+        return values if self._mark_for(column, mark) == mark else None
 
     def _spelled_out(self, column: str, remedy: str) -> Numbers:
         """The slow way, for numbers with thousands marks, units or rare signs."""
@@ -153,7 +162,7 @@ class Reader:
         cell = next((cell for cell, n in numbers.items() if n.values["."] != n.values[","]), None)
         if cell is None:
             return "."
-        if (mark := self._mark_for("," if "," in cell else ".")) is None:
+        if (mark := self._mark_for(column, "," if "," in cell else ".")) is None:
             row = self.table.cells(column).index(cell)
             readings = " or ".join(f"{value:g}" for value in numbers[cell].values.values())
             raise InputError(
@@ -161,23 +170,31 @@ class Reader:
                 "shows which. Name the decimal mark, with decimal=. or decimal=,"
             )
         if mark not in cell and not self._decimal:
+            where = (
+                "other columns have" if self._marks_shown == {mark} else "the training table had"
+            )
             self.notes.append(
                 f"in {called(column)}, {quoted(cell)} is read as {numbers[cell].values[mark]:g}, "
-                f"as other columns have the decimal mark {mark!r}; set decimal if that is wrong"
+                f"as {where} the decimal mark {mark!r}; set decimal if that is wrong"
             )
         return mark
 
-    def _mark_for(self, seen: str) -> str | None:
+    def _mark_for(self, column: str, seen: str) -> str | None:
         """The decimal mark of a column such as 1,234, whose mark is always followed by 3 digits."""
         if self._decimal:
             return self._decimal
         separator = self.table.separator
         if separator is None or (seen, separator) == (".", ","):
-            return "." if seen == "." else None
+            return "." if seen == "." else self._usual_decimal
         if len(self._marks_shown) == 1:
             return min(self._marks_shown)
-        # Semicolons are what programs write where the comma is the decimal mark.
-        return "." if seen == "." and separator != ";" and not self._marks_shown else None
+        if self._usual_decimal:
+            return self._usual_decimal
+        # Semicolons are what programs write where the comma is the decimal mark, and 950 beside
+        # 1.200 is how they write thousands there.
+        has_bare = any(cell.strip(" -").isdecimal() for cell in self.table.cells(column))
+        in_doubt = seen == "," or separator == ";" or self._marks_shown or has_bare
+        return None if in_doubt else "."
 
     @cached_property
     def _marks_shown(self) -> set[str]:
@@ -199,7 +216,11 @@ class Reader:
         return values
 
     def _stray(self, column: str, row: int, wanted: str, remedy: str) -> InputError:
-        units = " Delete the row if it holds units." if row == 0 and remedy else ""
+        units = (
+            " Delete the row if it holds units."
+            if row == 0 and self.table.is_file and len(self.table) > 1
+            else ""
+        )
         return InputError(
             f"{cell_at(self.table, column, row)}, which is not {wanted}. Correct it, or leave it "
             f"empty if the value is missing.{units}{remedy}"

@@ -68,7 +68,9 @@ class TrainingTable:
             features=features,
             quantities=quantities,
             value_range=(float(x.min()), float(x.max())),
-            layout=self._layout,
+            layout=replace(self._layout, decimal=None),
+            decimal=self._layout.decimal,
+            separator=table.separator,
         )
 
     def fill(self, piece: Part) -> Part:
