@@ -27,8 +27,8 @@ class Categorical(Likelihood):
         "taylor"  m_y - logsumexp(m) - ½ (pᵀd - pᵀΣp)
 
     The first is a true lower bound, by Jensen's inequality on the logits less their p-weighted
-    mean (Knowles and Minka, 2011). The second, of Wu et al., agrees with it to first order in Σ
-    but is no bound. Draws of the logits need neither: their mean is unbiased.
+    mean. The second, of Wu et al., agrees with it to first order in Σ but is no bound.
+    Draws of the logits need neither: their mean is unbiased.
     """
 
     def __init__(self, estimator: Estimator = "bound", **block: Any) -> None:

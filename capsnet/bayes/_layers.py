@@ -58,6 +58,8 @@ def _on_rows(
     """Runs a kernel of `(B, H)` arrays on any shape."""
     if mean.ndim == 2:
         return kernel(mean, cov)
+    if not mean.size:  # a 0 would be a code to `reshape`
+        return mean, cov
     # A convolution's result lies in memory as (H, W, B, C), and so needs no copy.
     order = (2, 3, 0, 1) if mean.ndim == 4 else tuple(range(mean.ndim))
     shape = [mean.shape[axis] for axis in order]

@@ -30,6 +30,7 @@ class Linear(gluon.Block):
         prior_variance: ScaleName | float = "wider_he",
         initial_variance: float = 1e-5,
         weight_initializer: Init = None,
+        bias_initializer: Init = "zeros",
         **block: Any,
     ) -> None:
         super().__init__(**block)
@@ -42,7 +43,8 @@ class Linear(gluon.Block):
         self._tensors = [self._make("weight", shape, weight_initializer or he, order)]
         if use_bias:
             # The bias waits for the weight, whose fan-in sets its first variance.
-            self._tensors.append(self._make("bias", (shape[0] if shape[1] else 0,), "zeros", None))
+            size = shape[0] if shape[1] else 0
+            self._tensors.append(self._make("bias", (size,), bias_initializer, None))
 
     def _make(
         self, name: str, shape: tuple[int, ...], initializer: Init, order: Sequence[int] | None
@@ -94,8 +96,8 @@ class Dense(Linear):
 
     `prior` is "empirical" (Gaussian, with a variance fitted to each tensor), "gaussian" or
     "laplace". `prior_variance` is its variance, or the fit's preferred one: a number, or a name.
-    The means start by `weight_initializer`, by default with He's variance of 2 / fan-in, and the
-    variances at `initial_variance` times that. `use_bias=False` leaves out b.
+    The means start by `weight_initializer`, by default with He's variance of 2 / fan-in, and by
+    `bias_initializer`. The variances start at `initial_variance` times He's.
     """
 
     def __init__(self, units: int, full: bool = False, *, in_units: int = 0, **options: Any):

@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from capsnet import autograd, gluon, init, nd
+from capsnet import autograd, gluon, init
 from capsnet.bayes._categorical import POINTS, Categorical, Estimator
 from capsnet.bayes._gaussian import Value, moments_of
 from capsnet.bayes._layers import AvgPool2D, Heaviside, ReLU, flatten
@@ -25,6 +25,7 @@ from capsnet.errors import InputError
 from capsnet.gluon import nn
 from capsnet.model import Model, Spec, setting
 from capsnet.nd import NDArray
+from capsnet.nd._op import op
 from capsnet.nd._streams import keyed
 
 
@@ -48,7 +49,7 @@ class _Options:
     initial_variance: float = setting(1e-5, "the first variances, over 2 / fan-in", above=0)
     kl_weight: float = setting(1.0, "factor on the KL; 1 gives the ELBO", minimum=0)
     kl_warmup: float = setting(0.0, "share of the steps without the KL", minimum=0, below=1)
-    kl_anneal: float = setting(0.5, "share of the steps over which it then comes in", minimum=0)
+    kl_anneal: float = setting(0.8, "share of the steps over which it then comes in", minimum=0)
 
 
 class _Bayesian(Model):
@@ -67,7 +68,9 @@ class _Bayesian(Model):
         self._sizes: list[int] = []
         width = self._add_features()
         for units in options.hidden:
-            self.body.add(self._dense(units, width), self._activation())
+            # With biases of 0, all the first layer's kinks would pass through the table's centre.
+            spread = "zeros" if len(self.body) or len(spec.shape) > 1 else init.Normal(1)
+            self.body.add(self._dense(units, width, bias_initializer=spread), self._activation())
             width = units
         # Outputs that start near 0 say "the mean of the targets, give or take their spread".
         small = init.Xavier("gaussian", "in", magnitude=0.02)
@@ -121,6 +124,17 @@ class _Bayesian(Model):
         hidden = at_mean(self.body, x) if self.options.inference == "mean" else self.body(x)
         return moments_of(flatten(hidden))[0]
 
+    def describe(self) -> str:
+        options = self.options
+        how = {
+            "moments": f"moments with {options.covariance} covariance",
+            "sampling": f"sampling ({options.train_samples} a row in training)",
+            "mean": "mean weights",
+        }
+        noise = f", {options.noise} noise" if self.spec.targets else ""
+        hidden = ", ".join(map(str, options.hidden)) or "none"
+        return f"hidden units {hidden}; {how[options.inference]}, {options.prior} prior{noise}"
+
     def bytes_per_example(self) -> int:
         options, floats = self.options, math.prod(self.spec.shape) + sum(self._sizes)
         if options.inference == "sampling":
@@ -139,12 +153,15 @@ class _Bayesian(Model):
 
     def _terms(self, outputs: Value, y: NDArray, step: int) -> dict[str, NDArray]:
         expected, kl = self.likelihood(outputs, y), total_kl(self._tensors)
-        nll = -expected.detach()
-        return {
-            "loss": self._elbo(expected, kl, step),
-            "expected_nll": nll,
-            "kl": nd.zeros_like(nll) + kl.detach() / self.spec.train_size,
-        }
+        loss = self._elbo(expected, kl, step)
+        return {"loss": loss, **_logged(expected, kl, self.spec.train_size)}
+
+
+@op
+def _logged(expected: NDArray, kl: NDArray, train_size: int) -> dict[str, NDArray]:
+    """The loss's terms, which need no place in the graph."""
+    share = (kl.raw / train_size).repeat(len(expected))
+    return {"expected_nll": NDArray(-expected.raw), "kl": NDArray(share)}
 
 
 def _likelihood(spec: Spec, options: _Options) -> tuple[Likelihood, int]:
@@ -190,9 +207,9 @@ class DVI(_Bayesian):
     Options: ClassVar[type] = _Options
     defaults: ClassVar[Mapping[str, object]] = {
         "data": "toy-regression",
-        "lr": 0.01,
         "schedule": "cosine",
-        "clip_value": 1.0,
+        # Where the noise is small, a limit on each element would leave only the gradient's signs.
+        "clip_norm": 10.0,
     }
     gives_probabilities = True
     how_to_shrink = "set covariance=diagonal, or lower hidden"
@@ -200,13 +217,16 @@ class DVI(_Bayesian):
     @classmethod
     def defaults_for(cls, spec: Spec, given: Mapping[str, Any]) -> Mapping[str, object]:
         """A small table needs about as many steps as a large one, and so more passes."""
-        batch_size = 64 if spec.train_size < 5000 else 128
+        rows = spec.train_size
+        batch_size = given.get("batch_size", 64 if rows < 4000 else 128 if rows < 200_000 else 512)
+        # A step moves a unit by the rate times the number of its inputs.
+        chosen = {"batch_size": batch_size, "lr": min(0.02, 2 / math.prod(spec.shape))}
         if "epochs" in given:
-            return {"batch_size": batch_size}
-        per_pass = math.ceil(spec.train_size / given.get("batch_size", batch_size))
-        passes = math.ceil(20000 / per_pass)
-        epochs = min(40, passes)
-        return {"batch_size": batch_size, "epochs": epochs, "passes": math.ceil(passes / epochs)}
+            return chosen
+        steps = min(max(4 * rows, 8000), 16_000)
+        needed = max(3, math.ceil(steps / math.ceil(rows / batch_size)))
+        passes = given.get("passes", math.ceil(needed / 20))
+        return chosen | {"epochs": min(20, math.ceil(needed / passes)), "passes": passes}
 
 
 @dataclass(frozen=True)

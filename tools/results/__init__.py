@@ -1,0 +1,1 @@
+"""Commands that reproduce the results in the manual."""

@@ -1,0 +1,76 @@
+"""`dvi-cnn` on MNIST: its accuracy, its calibration, and whether it notices other images."""
+
+from pathlib import Path
+
+import click
+import numpy as np
+from scipy.stats import mannwhitneyu
+
+import capsnet
+from capsnet.data import open_source
+from capsnet.training.run import Run
+
+ACCURACY, ECE = 0.985, 0.02
+
+
+def auroc(familiar: np.ndarray, strange: np.ndarray) -> float:
+    """The chance that a strange image scores above a familiar one. A tie counts half."""
+    return float(mannwhitneyu(strange, familiar).statistic) / (len(familiar) * len(strange))
+
+
+def trained(data: str, out: Path, settings: dict[str, str]) -> Run:
+    """A new run, or the finished one that `out` holds."""
+    if not (out / "last.h5").exists():
+        return capsnet.train("dvi-cnn", data, out, **settings)
+    last = capsnet.load(out / "last.h5", verbose=False)
+    if settings or last.epoch < last.settings["epochs"]:
+        raise click.UsageError(f"{out} holds an unfinished or another run. Choose a new --out.")
+    click.echo(f"Using the run in {out}", err=True)
+    return capsnet.load(out, verbose=False)
+
+
+def held_out_images(data: str) -> np.ndarray:
+    if (part := open_source(data).test) is None:
+        raise click.UsageError(f"{data} has no test rows")
+    return part.x
+
+
+@click.command()
+@click.option("--data", default="mnist", show_default=True, help="The images to learn.")
+@click.option("--other", default="fashion-mnist", show_default=True, help="The strange ones.")
+@click.option(
+    "--out",
+    default="runs/dvi-mnist",
+    show_default=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The run's folder. A finished run there is measured without training again.",
+)
+@click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a setting.")
+def main(data: str, other: str, out: Path, changes: tuple[str, ...]) -> None:
+    """Train dvi-cnn with its defaults, and print its test figures.
+
+    CAPSNET_DATA may name the folder of the data sets. The exit status is 1 if a target is missed.
+    """
+    try:
+        images = held_out_images(data), held_out_images(other)
+        run = trained(data, out, dict(change.partition("=")[::2] for change in changes))
+        result = run.evaluate(data)
+        familiar, strange = map(run.predict, images)
+    except capsnet.InputError as error:
+        raise click.UsageError(str(error)) from error
+    cells = {
+        "Accuracy": f"{result['accuracy']:.2%}",
+        "NLL": f"{result['nll']:.4f}",
+        "ECE": f"{result['ece']:.4f}",
+    }
+    for name in ("entropy", "mutual_information"):
+        cells[f"AUROC of {name}"] = f"{auroc(familiar[name], strange[name]):.3f}"
+    for line in (cells, ["---"] * len(cells), cells.values()):
+        click.echo(f"| {' | '.join(line)} |")
+    met = result["accuracy"] >= ACCURACY and result["ece"] < ECE
+    click.echo(f"\nAccuracy of {ACCURACY:.1%}, ECE under {ECE}: {'met' if met else 'MISSED'}")
+    raise SystemExit(0 if met else 1)
+
+
+if __name__ == "__main__":
+    main()
