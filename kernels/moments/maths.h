@@ -24,6 +24,11 @@ CAPSNET_INLINE V limited(V x, T most) {
   return below < -high ? -high : below;
 }
 
+template <class V>
+CAPSNET_INLINE V positive_part(V x) {
+  return x < 0 ? V{} : x;
+}
+
 // The normal density and distribution function at x.
 template <class T, class V>
 struct Normal {
@@ -117,13 +122,14 @@ struct Activation<T, V, false> {  // ReLU
   static CAPSNET_INLINE MeanVar<V> value(const Unit<T, V>& unit, V mean) {
     const auto [pdf, cdf, tail, excess] = unit.normal;
     const V size = unit.mu < 0 ? -unit.mu : unit.mu;
-    return {(mean < 0 ? V{} : mean) + unit.sigma * excess,
-            unit.sigma * unit.sigma * (cdf - (size + excess) * excess)};
+    // Far below 0 the cdf underflows before the pdf, which would turn these differences negative.
+    return {positive_part(mean) + unit.sigma * positive_part(excess),
+            unit.sigma * unit.sigma * positive_part(cdf - (size + excess) * excess)};
   }
 
   static CAPSNET_INLINE MeanVar<V> gradient(const Unit<T, V>& unit, MeanVar<V> g) {
     const auto [pdf, cdf, tail, excess] = unit.normal;
-    const V ramp = (unit.mu < 0 ? V{} : unit.mu) + excess;
+    const V ramp = positive_part(unit.mu) + excess;
     return {g.mean * cdf + 2 * g.var * unit.sigma * (ramp * tail),
             T(0.5) * g.mean * pdf * unit.inverse + g.var * (cdf - ramp * pdf) * unit.uncertain};
   }

@@ -3,8 +3,8 @@
 
 #include "../common/portable.h"
 
-// Calls visit(place, weight) for each node of the rule on (0, 1). The constants are those on (-1,
-// 1).
+// Calls visit(place, weight) for each node of the rule on (0, 1).
+// The constants are those on (-1, 1).
 template <class T, int kNodes, class Visit>
 CAPSNET_INLINE void gauss_legendre(Visit visit) {
   const auto both = [&](double place, double weight) {

@@ -142,6 +142,19 @@ class Checks:
         np.testing.assert_allclose(var[0], [1e-4, 1e-6, 0.340845, 0.340845e-30, 1.93433e-8], 2e-3)
         assert all(np.isfinite(g).all() for g in gradients)
 
+    @pytest.mark.parametrize(("dtype", "first"), [(F32, -15), (np.float64, -39.5)])
+    def test_the_relu_moments_stay_positive_as_they_underflow(self, run, dtype, first):
+        mean = 100 * np.linspace([first], [first + 3], 200, dtype=dtype)
+        results = run(relu_moments, [mean, np.full_like(mean, 1e4)])[0]
+        assert all((each >= 0).all() for each in results)
+
+    @either_activation
+    @pytest.mark.parametrize("rho", [0.99, -0.99])
+    def test_gradients_hold_at_a_high_correlation(self, run, kernel, rho):
+        mean = np.array([[0.3, 0.3], [0.1, 0.2], [-1, -0.7], [0.05, 2]]) * [1, 2 * np.sign(rho)]
+        arrays = [mean, np.tile([[1, 2 * rho + 0.5], [2 * rho - 0.5, 4]], (4, 1, 1))]
+        assert_matches(exact(kernel), arrays, run(kernel, arrays), 1e-8)
+
     @either_activation
     @either_kind
     @pytest.mark.parametrize("var", [0, -1e-7, 1e-42])

@@ -99,8 +99,10 @@ def _activation(step: bool, mean: Array, cov: Array) -> tuple[Array, Array]:
     if step:
         mean, var = cdf, cdf * tail
     else:
-        mean = array_module(mean).maximum(mean, 0) + sigma * excess
-        var = sigma * sigma * (cdf - (abs(mu) + excess) * excess)  # no cancellation for large μ
+        # No cancellation for large μ. Far below 0, underflow could turn a difference negative.
+        maximum = array_module(mean).maximum
+        mean = maximum(mean, 0) + sigma * maximum(excess, 0)
+        var = sigma * sigma * maximum(cdf - (abs(mu) + excess) * excess, 0)
     if cov.ndim == 2:
         return mean, var
     j, k = units.as_rows(), units.as_columns()
