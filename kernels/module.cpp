@@ -9,6 +9,7 @@
 #include "losses/bernoulli.h"
 #include "memory/copy.h"
 #include "moments/activation.h"
+#include "moments/remainder.h"
 #include "moments/small_linear.h"
 #include "products/multiply.h"
 #include "routing/gradients.h"
@@ -48,6 +49,8 @@ PyMethodDef functions[] = {
     KERNEL(losses, bernoulli),
     KERNEL(losses, bernoulli_gradient),
     KERNEL(memory, copy),
+    KERNEL(moments, add_biases),
+    KERNEL(moments, add_product),
     KERNEL(moments, diagonal_moments),
     KERNEL(moments, diagonal_moments_gradient),
     KERNEL(moments, full_moments),

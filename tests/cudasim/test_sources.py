@@ -68,8 +68,14 @@ def moment_steps(make, B, wide, H):
     symmetric = make((B, H, H))
     body = array_moments if isinstance(symmetric, np.ndarray) else cuda_moments
     body.symmetrise(make((B, H, H)), make((B, H)), symmetric)
+    mean, var, product = (make((B, wide)) for _ in range(3))
+    body.add_product(mean, 2.0, var, var, product)
+    body.add_biases(mean, var, make((wide,)), make((wide,)))
     return (
         symmetric,
+        product,
+        mean,
+        var,
         *there_and_back(make, kernels.heaviside_moments, (B, wide), (B, wide)),
         *there_and_back(make, kernels.relu_moments, (B, H), (B, H, H)),
     )

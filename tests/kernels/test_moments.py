@@ -209,6 +209,14 @@ class Checks:
         assert_matches(reference, arrays, run(linear_moments, arrays), 1e-11)
 
     @any_kind
+    @pytest.mark.parametrize("absent", [4, 5])
+    def test_either_part_of_the_bias_can_be_given_alone(self, run, rng, kind, absent):
+        arrays = layer(rng, 3, 4, 5, kind)
+        arrays[absent] = None
+        reference = partial(oracle.linear, full=kind == "full")
+        assert_matches(reference, arrays, run(linear_moments, arrays), 1e-11)
+
+    @any_kind
     @pytest.mark.parametrize("full", [False, True])
     def test_each_gradient_can_be_had_alone(self, run, rng, kind, full):
         arrays = layer(rng, 3, 4, 2, kind)
@@ -263,6 +271,23 @@ class TestOnTheCpu(Checks):
         arrays = layer(rng, 21, 70, 40, kind, F32)
         found = run(linear_moments, arrays, full=full)
         assert_matches(partial(oracle.linear, full=full), arrays, found, 1e-5)
+
+    def test_a_layer_of_many_tasks_in_any_layout(self, run, rng, view):
+        arrays = x, var, M, V, bias_mean, bias_var = layer(rng, 7001, 11, 13, "diagonal", F32)
+        results, (gmean, g), gradients = run(linear_moments, arrays, view=view)
+        assert_close(results[0], x @ M.T + bias_mean)
+        assert_close(results[1], x**2 @ V.T + var @ (V + M**2).T + bias_var)
+        assert_close(gradients[0], gmean @ M + 2 * x * (g @ V))
+        assert_close(gradients[1], g @ (V + M**2))
+        assert_close(gradients[2], gmean.T @ x + 2 * M * (g.T @ var))
+
+    @any_kind
+    def test_a_second_pullback_changes_nothing(self, body, rng, kind):
+        results, pullback = linear_moments.vjp(*layer(rng, 21, 150, 50, kind, F32))
+        first = [each for each in (*results, *pullback(*results)) if each is not None]
+        kept = [each.copy() for each in first]
+        second = [each for each in (*results, *pullback(*results)) if each is not None]
+        assert all(map(np.array_equal, first + second, kept * 2))
 
     @pytest.mark.parametrize(("kind", "B", "H"), [("diagonal", 7, 5003), ("full", 41, 37)])
     def test_an_example_is_the_same_alone_and_among_many_tasks(self, body, rng, kind, B, H):

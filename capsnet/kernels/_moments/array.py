@@ -21,7 +21,7 @@ import numpy as np
 from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.kernels._kernel import Backward
 from capsnet.kernels._memory import empty
-from capsnet.kernels._moments.linear import Arrays, by_products, diagonal_of
+from capsnet.kernels._moments.linear import Arrays, Passes, by_products, diagonal_of
 from capsnet.kernels._threads import cut, each
 
 _FAR = 40.0  # a μ beyond which φ is 0, even in float64
@@ -29,13 +29,25 @@ _TASK_ELEMENTS = 1 << 14  # so that the many temporaries stay in the cache
 
 
 def linear(layer: Arrays, full: bool) -> tuple[tuple[Array, Array], Backward]:
-    return by_products(layer, full, symmetrise)
+    return by_products(layer, full, Passes(symmetrise, add_product, add_biases))
 
 
 def symmetrise(x: Array, diagonal: Array | None, out: Array) -> None:
     out[...] = _symmetric(x)
     if diagonal is not None:
         _set_diagonal(out, diagonal_of(out) + diagonal)
+
+
+def add_product(base: Array | None, scale: float, a: Array, b: Array, out: Array) -> None:
+    product = a * b if scale == 1 else scale * a * b
+    array_module(out).add(0 if base is None else base, product, out=out)
+
+
+def add_biases(mean: Array, var: Array, bias_mean: Array | None, bias_var: Array | None) -> None:
+    if bias_mean is not None:
+        mean += bias_mean
+    if bias_var is not None:
+        var += bias_var
 
 
 def activation(mean: Array, cov: Array, step: bool) -> tuple[Array, Array]:

@@ -4,9 +4,11 @@ from capsnet.context import Array
 from capsnet.kernels._kernel import Backward
 from capsnet.kernels._launcher import Kernel, Strided, ceil_div, dense
 from capsnet.kernels._memory import empty
-from capsnet.kernels._moments.linear import Arrays, by_products
+from capsnet.kernels._moments.linear import Arrays, Passes, by_products
 
 _SYMMETRISE = Kernel("moments/symmetrise.cu", "symmetrise")
+_ADD_PRODUCT = Kernel("moments/remainder.cu", "add_product")
+_ADD_BIASES = Kernel("moments/remainder.cu", "add_biases")
 _UNITS = Kernel("moments/units.cu", "unit_moments")
 _UNITS_GRADIENT = Kernel("moments/units.cu", "unit_moments_gradient")
 _PAIRS = Kernel("moments/pairs.cu", "pair_moments")
@@ -17,7 +19,8 @@ _THREADS = _SIDE * _SIDE
 
 
 def linear(layer: Arrays, full: bool) -> tuple[tuple[Array, Array], Backward]:
-    return by_products(layer, full, symmetrise)
+    layer = [a if a is None or a.ndim == 3 else dense(a) for a in layer]
+    return by_products(layer, full, Passes(symmetrise, add_product, add_biases))
 
 
 def symmetrise(x: Array, diagonal: Array | None, out: Array) -> None:
@@ -27,6 +30,26 @@ def symmetrise(x: Array, diagonal: Array | None, out: Array) -> None:
         inputs=(Strided(x), diagonal),
         outputs=(Strided(out),),
         scalars=(x.shape[1],),
+    )
+
+
+def add_product(base: Array | None, scale: float, a: Array, b: Array, out: Array) -> None:
+    _ADD_PRODUCT.launch(
+        blocks=ceil_div(out.size, _THREADS),
+        threads=_THREADS,
+        inputs=(a, b, base),
+        outputs=(out,),
+        scalars=(scale, out.size),
+    )
+
+
+def add_biases(mean: Array, var: Array, bias_mean: Array | None, bias_var: Array | None) -> None:
+    _ADD_BIASES.launch(
+        blocks=ceil_div(mean.size, _THREADS),
+        threads=_THREADS,
+        inputs=(bias_mean, bias_var),
+        outputs=(mean, var),
+        scalars=(mean.size, mean.shape[1]),
     )
 
 

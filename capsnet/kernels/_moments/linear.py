@@ -1,11 +1,11 @@
-"""The linear map as a few large matrix products, around one pass that each body supplies.
+"""The linear map as a few large matrix products, around passes that each body supplies.
 
 Between the products, B matrices (R, C) are stored as a stack (R, B, C). Read as (R, B·C) it takes
 a factor on the left, and read as (R·B, C) one on the right, both without a copy.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from capsnet.context import Array, array_module
 from capsnet.kernels._kernel import Backward
@@ -18,21 +18,27 @@ Arrays = Sequence[Array]
 Symmetrise = Callable[[Array, Array | None, Array], None]
 """`(x, d, out)`: `out[b] = (x[b] + x[b]ᵀ) / 2 + diag(d[b])`, where `d` may be None."""
 
+AddProduct = Callable[[Array | None, float, Array, Array, Array], None]
+"""`(base, scale, a, b, out)`: `out = base + scale a b`, where `base` may be None or `out`."""
 
-def by_products(
-    layer: Arrays, full: bool, symmetrise: Symmetrise
-) -> tuple[tuple[Array, Array], Backward]:
+AddBiases = Callable[[Array, Array, Array | None, Array | None], None]
+"""`(mean, var, bias_mean, bias_var)`: adds to each row of the first two its bias, if not None."""
+
+
+class Passes(NamedTuple):
+    symmetrise: Symmetrise
+    add_product: AddProduct
+    add_biases: AddBiases
+
+
+def by_products(layer: Arrays, full: bool, passes: Passes) -> tuple[tuple[Array, Array], Backward]:
     x, cov, M, V, bias_mean, bias_var = layer
-    mean = matmul(x, M.T)
-    if bias_mean is not None:
-        mean += bias_mean
-    power = x * x
-    if cov is not None:
-        power += diagonal_of(cov)
-    noise = matmul(power, V.T)  # the variance that the weights add
-    if bias_var is not None:
-        noise += bias_var
-    out, carry_back = _carry(cov, M, noise, full, symmetrise)
+    power = empty(x.shape, x)
+    passes.add_product(None if cov is None else diagonal_of(cov), 1.0, x, x, power)
+    mean, noise = matmul(x, M.T), matmul(power, V.T)  # noise is the variance that the weights add
+    if bias_mean is not None or bias_var is not None:
+        passes.add_biases(mean, noise, bias_mean, bias_var)
+    out, carry_back = _carry(cov, M, noise, full, passes)
     shape = out.shape
 
     def backward(gradients: Sequence[Array], needs: Sequence[bool]) -> Sequence[Array | None]:
@@ -41,10 +47,13 @@ def by_products(
         gout = zeros(shape, x) if gout is None else gout
         gnoise = diagonal_of(gout)
         gpower = matmul(gnoise, V) if need_x or need_cov else None
+        gx = matmul(gmean, M) if need_x else None
+        if need_x:
+            passes.add_product(gx, 2.0, x, gpower, gx)
         gM = matmul(gmean.T, x) if need_M else None
         gcov = carry_back(gout, gpower if need_cov else None, gM)
         return (
-            matmul(gmean, M) + 2 * x * gpower if need_x else None,
+            gx,
             gcov,
             gM,
             matmul(gnoise.T, power) if need_V else None,
@@ -61,20 +70,23 @@ def diagonal_of(cov: Array) -> Array:
 
 
 class _CarryBack(Protocol):
-    """Gives the gradient of `cov` and adds to that of M. Skips each whose argument is None."""
+    """Gives the gradient of `cov` and adds to that of M. Skips each whose argument is None.
+
+    It may overwrite `gpower`.
+    """
 
     def __call__(self, g: Array, gpower: Array | None, gM: Array | None, /) -> Array | None: ...
 
 
 def _carry(
-    cov: Array | None, M: Array, noise: Array, full: bool, symmetrise: Symmetrise
+    cov: Array | None, M: Array, noise: Array, full: bool, passes: Passes
 ) -> tuple[Array, _CarryBack]:
     """`M C Mᵀ + diag(noise)`, or its diagonal. May overwrite `noise`."""
     if cov is None:
         return _on_diagonal(noise) if full else noise, lambda g, gpower, gM: None
     if cov.ndim == 2 and not full:
-        return _carry_variances(cov, M, noise)
-    return _carry_matrices(cov, M, noise, full, symmetrise)
+        return _carry_variances(cov, M, noise, passes.add_product)
+    return _carry_matrices(cov, M, noise, full, passes.symmetrise)
 
 
 def _on_diagonal(var: Array) -> Array:
@@ -84,14 +96,19 @@ def _on_diagonal(var: Array) -> Array:
     return out.reshape(B, H, H)
 
 
-def _carry_variances(var: Array, M: Array, noise: Array) -> tuple[Array, _CarryBack]:
-    squares = M * M
+def _carry_variances(
+    var: Array, M: Array, noise: Array, add_product: AddProduct
+) -> tuple[Array, _CarryBack]:
+    squares = empty(M.shape, M)
+    add_product(None, 1.0, M, M, squares)
     noise += matmul(var, squares.T)
 
     def carry_back(g: Array, gpower: Array | None, gM: Array | None) -> Array | None:
         if gM is not None:
-            gM += 2 * M * matmul(g.T, var)
-        return None if gpower is None else gpower + matmul(g, squares)
+            add_product(gM, 2.0, M, matmul(g.T, var), gM)
+        if gpower is not None:
+            gpower += matmul(g, squares)
+        return gpower
 
     return noise, carry_back
 

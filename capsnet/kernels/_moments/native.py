@@ -8,7 +8,7 @@ from capsnet.context import Array
 from capsnet.kernels import _backend
 from capsnet.kernels._kernel import Backward
 from capsnet.kernels._memory import contiguous, empty
-from capsnet.kernels._moments.linear import Arrays, by_products
+from capsnet.kernels._moments.linear import Arrays, Passes, by_products
 from capsnet.kernels._threads import free_threads
 
 # The one-call body is the faster up to about this many weights times examples. Summing across its
@@ -17,12 +17,13 @@ _SMALL_LAYER = 1 << 19
 
 
 def linear(layer: Arrays, full: bool) -> tuple[tuple[Array, Array], Backward]:
+    layer = [a if a is None or a.ndim == 3 else contiguous(a) for a in layer]
     mean, cov, weight = layer[:3]
     (B, I), O = mean.shape, len(weight)
     work = (B + 64) * I * O * (1 + O // 8 if full else 1)
     if work <= _SMALL_LAYER and (cov is None or cov.ndim == 2):
-        return _small_linear([a if a is None else contiguous(a) for a in layer], full)
-    return by_products(layer, full, symmetrise)
+        return _small_linear(layer, full)
+    return by_products(layer, full, Passes(symmetrise, add_product, add_biases))
 
 
 def _small_linear(layer: Arrays, full: bool) -> tuple[tuple[Array, Array], Backward]:
@@ -44,6 +45,15 @@ def symmetrise(x: Array, diagonal: Array | None, out: Array) -> None:
     if x.strides[2] != x.itemsize or not x.flags.aligned:
         x = contiguous(x)
     _backend.native().symmetrise(x, diagonal, out, free_threads())
+
+
+def add_product(base: Array | None, scale: float, a: Array, b: Array, out: Array) -> None:
+    base = base if base is None else contiguous(base)
+    _backend.native().add_product(a, b, base, out, scale, free_threads())
+
+
+def add_biases(mean: Array, var: Array, bias_mean: Array | None, bias_var: Array | None) -> None:
+    _backend.native().add_biases(mean, var, bias_mean, bias_var, free_threads())
 
 
 def activation(mean: Array, cov: Array, step: bool) -> tuple[Array, Array]:
