@@ -113,7 +113,7 @@ def load_with(
 ) -> Run:
     """`load`, as `train_with` is `train`."""
     from capsnet.training import checkpoint, folder
-    from capsnet.training.run import reopen
+    from capsnet.training.reopen import reopen
 
     path = _path(run)
     stored = checkpoint.read(folder.find_checkpoint(path))

@@ -39,9 +39,13 @@ def setting(
     minimum: float | None = None,
     above: float | None = None,
     below: float | None = None,
+    fixed: bool = False,
 ) -> _T:
-    """A field of an `Options` dataclass, with a line of help and the bounds of its numbers."""
-    notes = {"help": help, "minimum": minimum, "above": above, "below": below}
+    """A field of an `Options` dataclass, with a line of help and the bounds of its numbers.
+
+    A `fixed` setting cannot be changed when a trained run is loaded.
+    """
+    notes = {"help": help, "minimum": minimum, "above": above, "below": below, "fixed": fixed}
     return field(default=default, metadata=notes)
 
 

@@ -13,19 +13,27 @@ class DataSettings:
 
     data: str | None = setting(None, "a data set's name or path; none is the bundled slice")
     test_data: str | None = setting(None, "test data, in place of the source's own")
-    valid_fraction: float = setting(0.1, "share of training rows held out", minimum=0, below=1)
+    valid_fraction: float = setting(
+        0.1, "share of training rows held out", minimum=0, below=1, fixed=True
+    )
     calibration_fraction: float = setting(
         0.0, "regression: share of training rows held out to set the intervals", minimum=0, below=1
     )
     per_class: int | None = setting(None, "train on this many rows of each class", minimum=1)
-    seed: int = setting(0, "fixes the split, weights, order and noise", minimum=0, below=2**32)
-    target: tuple[str, ...] = setting((), "tables: columns to predict, by name or number from 0")
-    task: Literal["auto", "regression", "classification"] = setting(
-        "auto", "tables: whether the target is a quantity or a class"
+    seed: int = setting(
+        0, "fixes the split, weights, order and noise", minimum=0, below=2**32, fixed=True
     )
-    ignore: tuple[str, ...] = setting((), "tables: columns to leave out")
+    target: tuple[str, ...] = setting(
+        (), "tables: columns to predict, by name or number from 0", fixed=True
+    )
+    task: Literal["auto", "regression", "classification"] = setting(
+        "auto", "tables: whether the target is a quantity or a class", fixed=True
+    )
+    ignore: tuple[str, ...] = setting((), "tables: columns to leave out", fixed=True)
     id_column: str | None = setting(None, "tables: the column that names each row")
-    categorical: tuple[str, ...] = setting((), "tables: columns whose numbers are categories")
+    categorical: tuple[str, ...] = setting(
+        (), "tables: columns whose numbers are categories", fixed=True
+    )
     separator: str | None = setting(None, "tables: one character, tab or space; none detects it")
     decimal: Literal[".", ","] | None = setting(None, "tables: the decimal mark, where in doubt")
     header_row: int | None = setting(

@@ -79,7 +79,8 @@ def check_memory(model: Model, batch_size: int, ctx: Context, *, training: bool)
     if fixed + batch_size * each > limit:
         raise InputError(
             f"a batch of {batch_size} needs about {_gigabytes(fixed + batch_size * each)} of "
-            f"memory, but {have}. Lower batch_size to {(limit - fixed) // each} or less."
+            f"memory, but {have}. Lower batch_size to {(limit - fixed) // each} or less, "
+            f"or {model.how_to_shrink}."
         )
 
 

@@ -1,31 +1,27 @@
 """A run as users hold it: a trained model that takes raw inputs."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from capsnet.context import Array
-from capsnet.data import AnyPreprocessing, Part, TablePreprocessing, read_inputs
+from capsnet.data import Part, read_inputs
 from capsnet.errors import InputError
 from capsnet.export.curves import save_curves
 from capsnet.model import Model
-from capsnet.training import evaluation, folder, hardware, progress, scoring
+from capsnet.training import evaluation, progress, scoring
 from capsnet.training.checkpoint import Checkpoint
 from capsnet.training.held_out import held_out
 from capsnet.training.plots import drawings
 from capsnet.training.runner import Runner, require_finite
-from capsnet.training.settings import Settings, flatten, resolve, suggest
+from capsnet.training.settings import flatten, suggest
 from capsnet.training.splits import Data
 from capsnet.training.targets import conformal_rank
 
 CURVES = "curves"
-_FIXED_BY_TRAINING = {
-    **dict.fromkeys(("seed", "valid_fraction"), "pass training rows off as held-out ones"),
-    **dict.fromkeys(("target", "task", "ignore", "categorical"), "take a new run"),
-}
 
 
 class Run:
@@ -85,8 +81,8 @@ class Run:
 
     def sample(self, count: int, seed: int = 0) -> Array:
         """New images from a generative model: `(count, C, H, W)`, with pixels in [0, 1]."""
-        if count < 1:
-            raise InputError(f"the number of samples must be at least 1, got {count}")
+        if count < 1 or seed < 0:
+            raise InputError(f"sample needs a count from 1 and a seed from 0, got {count}, {seed}")
         return self._runner.sample(count, seed)
 
     def interpolate(self, start: Any, end: Any, steps: int = 8) -> Array:
@@ -190,43 +186,3 @@ class Run:
                     "calibration_fraction, or call run.calibrate(data) in Python."
                 )
             self._runner.targets = replace(self._runner.targets, errors=stored.calibration)
-
-
-def reopen(
-    path: Path,
-    stored: Checkpoint,
-    model_class: type[Model],
-    changes: Mapping[str, object],
-    verbose: bool,
-) -> Run:
-    """The run in a checkpoint that was found at `path`, with `changes` to its settings."""
-    settings, options = resolve(model_class, {**stored.settings, **changes})
-    trained, _ = resolve(model_class, stored.settings)
-    for name, consequence in _FIXED_BY_TRAINING.items():
-        if getattr(settings, name) != getattr(trained, name):
-            raise InputError(
-                f"this run was trained with {name}={stored.settings[name]}, and another value "
-                f"would {consequence}. Leave {name} out."
-            )
-    ctx = hardware.choose_device(settings.device)
-    model = model_class(stored.spec, options)
-    # A batch size that training allowed, on fewer rows than that, must not be refused now.
-    rows = settings.batch_size if "batch_size" in changes else 1
-    hardware.check_memory(model, rows, ctx, training=False)
-    preprocessing = _reading_as_told(stored.preprocessing, settings, changes)
-    run = Run(Runner(model, settings, preprocessing, ctx), path, verbose)
-    with hardware.explaining_memory(ctx, "The model's weights do not fit."):
-        run._restore(stored)
-    run.history = folder.read_history(path) or stored.place.history
-    return run
-
-
-def _reading_as_told(
-    stored: AnyPreprocessing, settings: Settings, changes: Mapping[str, object]
-) -> AnyPreprocessing:
-    """With those of the `changes` that say how later tables were saved, and what names a row."""
-    if not isinstance(stored, TablePreprocessing):
-        return stored
-    told = {name: value for name, value in asdict(settings.layout).items() if name in changes}
-    id_column = settings.id_column if "id_column" in changes else stored.id_column
-    return replace(stored, layout=replace(stored.layout, **told), id_column=id_column)
