@@ -47,6 +47,7 @@ class Preprocessing:
         extremes = (low, high) if part.x.dtype.kind == "f" else (0.0, 1.0)
         if white := _usual_white(part.x.dtype, low, high):
             low, high = 0.0, white
+            _refuse_mixed_scales(part.x, white, part.name)
         return cls((channels, height, width), low, high, part.x.dtype.name, extremes)
 
     def __call__(self, x: Any, name: str = "the input") -> NDArray[np.float32]:
@@ -84,8 +85,11 @@ class Preprocessing:
             return self.black, self.white
         white = _usual_white(x.dtype, low, high)
         if white and self.has_usual_range:
+            _refuse_mixed_scales(x, white, name)
             return 0.0, white
         if self._covers(x, low, high) and self._resembles(x.dtype, low, high):
+            if self.has_usual_range:
+                _refuse_mixed_scales(x, self.white, name)
             return self.black, self.white
         remedy = (
             "Give uint8 pixels, or floats from 0 to 1."
@@ -159,6 +163,20 @@ def to_unit_range(x: Array, black: float, white: float) -> Array:
         scaled -= np.float32(black)
     scaled /= np.float32(white - black)
     return scaled.clip(0, 1, out=scaled)
+
+
+def _refuse_mixed_scales(x: NDArray[Any], white: float, name: str) -> None:
+    """A stray large value among floats from 0 to 1 must not turn every other image black."""
+    if x.dtype.kind != "f" or white == 1:
+        return
+    peaks = x.max(axis=tuple(range(1, x.ndim)))
+    bright = peaks > 1 + _OVERSHOOT
+    if 0 < bright.sum() <= ((peaks > 0) & ~bright).sum():
+        row = int(bright.argmax())
+        raise InputError(
+            f"most images of {name} have pixels from 0 to 1, but row {row} has one of "
+            f"{peaks[row]:g}. Put all images on one scale, or drop such rows."
+        )
 
 
 def _usual_white(dtype: np.dtype[Any], low: float, high: float) -> float | None:

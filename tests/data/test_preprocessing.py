@@ -123,3 +123,19 @@ def test_json_round_trip():
 def test_damaged_json_is_refused(change):
     with pytest.raises(InputError, match="damaged"):
         Preprocessing.from_json(fit(X).to_json() | change)
+
+
+@pytest.mark.parametrize("stray", [200, 1e6])
+def test_a_stray_pixel_does_not_darken_the_other_images(stray):
+    x = np.random.default_rng(0).random((5, 1, 9, 9))
+    trained = fit((255 * x).astype(np.uint8))
+    x[3, 0, 0, 0] = stray
+    with pytest.raises(InputError, match="pixels from 0 to 1, but row 3 has one of"):
+        trained(x)
+
+
+def test_a_stray_pixel_does_not_set_the_training_scale():
+    x = np.random.default_rng(0).random((5, 1, 9, 9))
+    x[3, 0, 0, 0] = 200
+    with pytest.raises(InputError, match="row 3 has one of 200"):
+        fit(x)
