@@ -54,11 +54,7 @@ class Autoencoder(Model):
     def __init__(self, spec: Spec, options: Options | None = None) -> None:
         super().__init__(spec, options or self._options_for(spec))
         check_options(spec, self.options)
-        self.likelihood: gluon.Block = BernoulliLoss()
-        if self.options.likelihood == "gaussian":
-            start = -0.5 if is_table(spec) else -2.0
-            floor = self.options.min_log_std
-            self.likelihood = GaussianLoss(max(start, floor), floor, in_channels=spec.shape[0])
+        self.likelihood = _likelihood(spec, self.options)
 
     @classmethod
     def _options_for(cls, spec: Spec) -> Options:
@@ -234,3 +230,14 @@ class Autoencoder(Model):
     def _at_once(self, like: NDArray) -> int:
         """How many codes to decode in one call."""
         return math.ceil(_FLOATS_AT_ONCE[like.context.device_type] / self._activations)
+
+
+def _likelihood(spec: Spec, options: Options) -> gluon.Block:
+    if options.likelihood == "bernoulli":
+        return BernoulliLoss()
+    start, floor = -0.5 if is_table(spec) else -2.0, options.min_log_std
+    likelihood = GaussianLoss(max(start, floor), floor, in_channels=spec.shape[0])
+    if is_table(spec):
+        # A feature's noise may be all of its spread or next to none, and a table gets few steps.
+        likelihood.collect_params().setattr("lr_mult", 10)
+    return likelihood

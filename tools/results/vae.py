@@ -21,7 +21,7 @@ _DENSE = {"model": "vae", "hidden": 400, "latents": 20, "epochs": 30, "binarize"
 RECIPES = {
     "mnist": Recipe({**_DENSE, "data": "mnist"}, most_nll=95, most_loss=100),
     "fashion": Recipe({**_DENSE, "data": "fashion-mnist"}),
-    "cifar": Recipe({"model": "conv-vae"}),
+    "cifar": Recipe({"model": "conv-vae", "latents": 128, "flip": True}),
     "mnist-best": Recipe(
         {
             "model": "conv-vae",
@@ -72,7 +72,7 @@ def cifar_subset(source: str) -> dict[str, Any]:
 def without_test_rows(settings: dict[str, Any]) -> dict[str, Any]:
     data = settings["data"]
     if isinstance(data, str):
-        part = open_source(data).train
+        part = open_source(data, needs_labels=False).train
         data = (part.x, part.y)
     return settings | {"data": data, "test_data": None}
 
