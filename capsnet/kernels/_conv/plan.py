@@ -82,12 +82,15 @@ def plan(geometry: Geometry, *, direct: bool, on_gpu: bool, native: bool = False
 def implicit_wins(geometry: Geometry, tile: tuple[int, int] | None) -> bool:
     """Whether the C++ direct method beats im2col and Toom-Cook, whose best tile this is."""
     rows, columns, batch, K = geometry.output_shape
-    weights, thins = math.prod(geometry.weight_shape), geometry.in_channels >= 4 * K
+    weights = math.prod(geometry.weight_shape)
     if geometry.groups > 1 or weights > _MOST_IMPLICIT_WEIGHTS:
         return False
-    if batch < (1 if thins else _FEWEST_IMPLICIT_EXAMPLES):
+    # Im2col copies a whole patch for each pixel, however few channels come of it.
+    few_from_many = min(geometry.in_channels, _LANES) >= 4 * K
+    if batch < (1 if few_from_many else _FEWEST_IMPLICIT_EXAMPLES):
         return False
-    cost = rows * columns * batch * weights // K * (K + -K % _LANES)
+    idle_lanes = 0 if few_from_many else -K % _LANES
+    cost = rows * columns * batch * weights // K * (K + idle_lanes)
     return tile is None or cost < _toom_cost(geometry, tile, on_gpu=False)
 
 
