@@ -11,7 +11,8 @@ def affine(x: Array, weight: Array, bias: Array | None, relu: bool) -> Array:
     """x (B, in) times `weight` (out, in) transposed, plus `bias`, and then the ReLU if wanted."""
     y = matmul(x, weight.T)
     if _suits_native(y):
-        _backend.native().epilogue(y, bias if bias is None else contiguous(bias), relu, y, False)
+        bias = None if bias is None else contiguous(bias)
+        _backend.native().epilogue(y, bias, relu, y, False, free_threads())
         return y
     if bias is not None:
         y += bias

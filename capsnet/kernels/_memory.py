@@ -153,8 +153,11 @@ def in_pieces(task: Callable[..., object], *arrays: Array, most: int = _TASK_ELE
 
 
 def _take_block(size: int) -> Array:
-    newest_first = reversed(_idle.copy().values())  # among equals, it may still be in the cache
-    for block in sorted((b for b in newest_first if size <= b.size <= 1.25 * size), key=len):
+    most = size + size // 4
+    fitting = [block for block in _idle.copy().values() if size <= len(block) <= most]
+    fitting.reverse()  # among equals the newest first, as it may still be in the cache
+    fitting.sort(key=len)
+    for block in fitting:
         if _idle.pop(id(block), None) is not None:
             return block
     raw = np.empty(size + _CACHE_LINE, np.uint8)

@@ -16,9 +16,9 @@ constexpr int kHeight = 6;             // by kWidest, the tile fills 24 of 32 or
 constexpr Index kDepth = 128;          // a panel of b stays in the first-level cache
 constexpr Index kRows = 48 * kHeight;  // and a block of a in the second
 
-constexpr Index kSmallestTask = 1 << 20;   // multiply-adds
-constexpr Index kAccessCost = 32;          // one memory access takes about as long as so many
-constexpr Index kTaskRows = 11 * kHeight;  // fewer would use each packed panel too seldom
+constexpr Index kSmallestTask = 1 << 20;  // multiply-adds
+constexpr Index kAccessCost = 32;         // one memory access takes about as long as so many
+constexpr Index kTaskRows = 64;           // fewer would use each packed panel too seldom
 
 // A step of the product: out (rows, columns) = or += a (rows, depth) times b (depth, columns).
 template <class T>
@@ -167,9 +167,11 @@ void multiply(View<const T, 3> a, View<const T, 3> b, View<T, 3> out, bool add, 
   // Unlike a sum cut into parts, no element's value depends on these cuts.
   const Index work = count * (m * n * k + kAccessCost * (m * k + k * n + m * n));
   const Index most = threads::count_tasks(work, kSmallestTask, threads > 1 ? 8 * threads : 1);
-  const int axis = count >= most ? 0 : m > n ? 1 : 2;
-  const Index multiple = axis == 0 ? 1 : axis == 1 ? kTaskRows : kWidest * kLanes<T>;
-  const Index tasks = std::min(most, (out.shape[axis] + multiple - 1) / multiple);
+  // Rows are best if there are enough, because the passes that follow cut the result by rows too.
+  const int axis = count >= most ? 0 : m > n || m >= 2 * threads * kTaskRows ? 1 : 2;
+  const Index multiples[] = {1, kHeight, kWidest * kLanes<T>}, multiple = multiples[axis];
+  const Index tasks = axis == 1 ? threads::count_tasks(m, kTaskRows, most)
+                                : std::min(most, (out.shape[axis] + multiple - 1) / multiple);
   threads::share_out(threads, tasks, [&](Index task) {
     const threads::Part part(out.shape[axis], task, tasks, multiple);
     multiply_alone(axis == 2 ? a : narrowed(a, axis, part), axis == 1 ? b : narrowed(b, axis, part),

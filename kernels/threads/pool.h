@@ -14,6 +14,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <vector>
 
 #include "../common/portable.h"
 
@@ -33,13 +34,13 @@ class Pool {
   }
 
   void share_out(Index helpers, Index count, const Task& task) {
-    Job job{task, count};
+    Job job(task, count, helpers + 1);
     const std::unique_lock turn(turn_, std::try_to_lock);  // a second caller works alone
     if (turn) {
       job_ = &job;
       call(helpers);
     }
-    job.work();
+    job.work(0);
     if (turn) {
       job_ = nullptr;
       while (visitors_ > 0) std::this_thread::yield();
@@ -52,16 +53,32 @@ class Pool {
  private:
   static constexpr std::chrono::microseconds kStandBy{500};
 
+  // Each thread starts on its own run of the tasks, and only then helps with the others'. So from
+  // pass to pass an array's parts stay with the same cores, and out of the slow paths between them.
   struct Job {
+    struct alignas(64) Run {
+      std::atomic<Index> next;
+      Index stop;
+    };
+
     const Task& task;
-    const Index count;
-    std::atomic<Index> next{0};
+    std::vector<Run> runs;
     std::atomic<bool> failed{false};
     std::exception_ptr error{};
 
-    void work() {
+    Job(const Task& task, Index count, Index threads) : task(task), runs(threads) {
+      for (Index n = 0; n < threads; n++) {
+        runs[n].next = count * n / threads;
+        runs[n].stop = count * (n + 1) / threads;
+      }
+    }
+
+    void work(size_t thread) {
       try {
-        for (Index n = next++; n < count; n = next++) task(n);
+        for (size_t offset = 0; offset < runs.size(); offset++) {
+          Run& run = runs[(thread + offset) % runs.size()];
+          for (Index n = run.next++; n < run.stop; n = run.next++) task(n);
+        }
       } catch (...) {
         if (!failed.exchange(true)) error = std::current_exception();
       }
@@ -89,18 +106,19 @@ class Pool {
   void hire(Index count) {
     try {
       while (Index(helpers_.size()) < count) {
-        std::thread(&Pool::serve, this, &helpers_.emplace_back()).detach();
+        Helper* const helper = &helpers_.emplace_back();
+        std::thread(&Pool::serve, this, helper, helpers_.size()).detach();
       }
     } catch (const std::system_error&) {  // no more threads are allowed: work with those there are
       helpers_.pop_back();
     }
   }
 
-  void serve(Helper* helper) {
+  void serve(Helper* helper, size_t thread) {
     for (;;) {
       wait_for_call(*helper);
       visitors_++;  // from here on, a job that is still posted outlives the visit
-      if (Job* job = job_) job->work();
+      if (Job* job = job_) job->work(thread);
       visitors_--;
     }
   }

@@ -1,5 +1,7 @@
 """The bias and the ReLU, applied while a block (H, W, N, K) moves to or from the whole result."""
 
+import math
+
 from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.kernels import _backend
 from capsnet.kernels._conv import cuda
@@ -8,6 +10,8 @@ from capsnet.kernels._memory import contiguous, empty, zeros
 from capsnet.kernels._sums import total
 from capsnet.kernels._threads import free_threads
 
+_RUN = 256  # elements
+
 
 def epilogue(sums: Array, bias: Array | None, relu: bool, y: Array, *, bypass_cache: bool) -> None:
     """`y = relu(sums + bias)`. May overwrite `sums`."""
@@ -15,7 +19,7 @@ def epilogue(sums: Array, bias: Array | None, relu: bool, y: Array, *, bypass_ca
         cuda.epilogue(sums, bias, relu, y)
         return
     if _suits_native(sums, bias, y):
-        _backend.native().epilogue(sums, bias, relu, y, bypass_cache)
+        _backend.native().epilogue(sums, bias, relu, y, bypass_cache, free_threads())
         return
     xp = array_module(sums)
     if bias is not None:
@@ -50,11 +54,12 @@ def gated(gy: Array, gate: Array | None, need_bias: bool) -> tuple[Array, Array 
         gbias = zeros((K,), gy)
         epilogue_gradient(gy, gate, gsums, gbias)
         return gsums, gbias if need_bias else None
-    # As one row for each pixel, the runs are long however few the channels are.
-    rows = [a if a is None else a.reshape(H, W, 1, N * K) for a in (contiguous(gy), gate, gsums)]
-    totals = zeros((N * K,), gy)
-    epilogue_gradient(rows[0], rows[1], rows[2], totals)
-    return gsums, totals.reshape(N, K).sum(axis=0) if need_bias else None
+    # Several examples make one row, so that the runs are long however few the channels are.
+    together = max(1, N) if N * K <= _RUN else math.gcd(N, 1 << (_RUN // K).bit_length())
+    shape, totals = (H, W, N // together, together * K), zeros((together * K,), gy)
+    gate = None if gate is None else gate.reshape(shape)
+    epilogue_gradient(contiguous(gy).reshape(shape), gate, gsums.reshape(shape), totals)
+    return gsums, totals.reshape(together, K).sum(axis=0) if need_bias else None
 
 
 def _suits_native(*arrays: Array | None) -> bool:
