@@ -4,16 +4,16 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import numpy as np
-
 from capsnet import autograd, gluon, nd
 from capsnet.context import Array
 from capsnet.model import Model, Spec
 from capsnet.nd import NDArray
+from capsnet.nd._op import not_an_array
 from capsnet.vae import _bounds, _figures
-from capsnet.vae._binarizing import binarizations, binarized
+from capsnet.vae._binarizing import binarized, repeatable_draws
 from capsnet.vae._latent import (
     GaussianLatent,
+    balanced_noise,
     kl_per_latent,
     normal_like,
     reparameterize,
@@ -115,17 +115,16 @@ class Autoencoder(Model):
 
         All rows of all calls get the same noise, so a row's figures depend on that row alone.
         """
-        options, encoded = self.options, None
-        count = options.predict_samples
-        draws = np.random.default_rng(1).standard_normal((count, options.latents))
-        noise = nd.array(draws, x.context, x.dtype)
+        how, count = self.options.binarize, self.options.predict_samples
+        noise = nd.array(balanced_noise(count, self.options.latents), x.context, x.dtype)
+        per_draw = 1 if how == "dynamic" else count
         sums = nd.zeros((2, len(x)), x.context, "float64")
-        for draw, seen in enumerate(binarizations(x, options.binarize, count)):
-            if seen is not encoded:
-                encoded, (mean, log_std) = seen, self._posterior(seen)
-                kl = kl_per_latent(mean, log_std).sum(axis=1)
-            z = reparameterize(mean, log_std, noise[draw].broadcast_to(mean.shape))
-            sums = sums + nd.stack(self._reconstruction(z, seen), kl).astype("float64")
+        for draw, seen in enumerate(repeatable_draws(x, how, count)):
+            mean, log_std = self._posterior(seen)
+            kl = kl_per_latent(mean, log_std).sum(axis=1)
+            for sample in range(draw * per_draw, (draw + 1) * per_draw):
+                z = reparameterize(mean, log_std, noise[sample].broadcast_to(mean.shape))
+                sums = sums + nd.stack(self._reconstruction(z, seen), kl).astype("float64")
         reconstruction, kl = nd.split((sums / count).astype(x.dtype), 2, 0, squeeze_axis=True)
         return {"elbo": -(reconstruction + kl), "reconstruction": reconstruction, "kl": kl}
 
@@ -173,12 +172,13 @@ class Autoencoder(Model):
     def embed(self, x: NDArray) -> NDArray:
         """The posterior mean, `(B, latents)`, averaged over any dynamic binarisation."""
         # An encoder that learned on 0s and 1s misreads the grey levels themselves.
-        count = _EMBEDDED_DRAWS if self.options.binarize == "dynamic" else 1
-        seen = binarizations(x, self.options.binarize, count)
+        seen = repeatable_draws(x, self.options.binarize, _EMBEDDED_DRAWS)
         return nd.stack(*(self._posterior(each)[0] for each in seen)).mean(axis=0)
 
     def decode(self, z: NDArray) -> NDArray:
         """The mean of p(x | z) for codes `(B, latents)`."""
+        if not isinstance(z, NDArray):
+            raise not_an_array(z)
         if z.shape[1:] != (self.options.latents,):
             raise ValueError(f"expected codes of shape (B, {self.options.latents}), got {z.shape}")
         step = self._at_once(z)

@@ -1,6 +1,5 @@
 """Importance weights w = p(x, z) / q(z | x), and the bound log mean w. Burda et al. (2016)."""
 
-import math
 from collections.abc import Callable
 
 from capsnet import nd
@@ -25,15 +24,9 @@ def log_likelihood(
     """
 
     def of_part(part: slice) -> NDArray:
-        total = None
-        for done in range(0, samples, at_once):
-            count = min(at_once, samples - done)
-            # A running sum needs more digits than its terms have.
-            drawn = log_weights(part, count).astype("float64")
-            piece = log_mean_exp(drawn) + math.log(count / samples)
-            total = piece if total is None else log_mean_exp(nd.stack(total, piece)) + math.log(2)
-        assert total is not None
-        return total
+        counts = (min(at_once, samples - done) for done in range(0, samples, at_once))
+        drawn = nd.concat(*(log_weights(part, count) for count in counts), dim=0)
+        return log_mean_exp(drawn.astype("float64"))
 
     step = max(1, at_once // samples)
     return nd.concat(*(of_part(slice(at, at + step)) for at in range(0, rows, step)), dim=0)

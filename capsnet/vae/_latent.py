@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from capsnet import gluon, init, nd
 from capsnet.context import Array
 from capsnet.gluon import nn
-from capsnet.gluon.loss import Loss
 from capsnet.gluon.nn._options import whole
 from capsnet.nd import NDArray
 from capsnet.nd._op import check_alike, floats, op, track
+from capsnet.vae._limits import limited
 
 # No useful posterior is this much wider than the prior, but an outlier's can be, and would
 # overflow where it should get a finite, very low ELBO.
@@ -43,25 +45,34 @@ class GaussianLatent(gluon.Block):
     def posterior(self, features: NDArray) -> tuple[NDArray, NDArray]:
         """The mean and the log standard deviation alone."""
         mean, log_std = nd.split(self.dense(features), 2)
-        return mean, nd.minimum(log_std, _MAX_LOG_STD)
+        return mean, limited(log_std, high=_MAX_LOG_STD)
 
 
-class KLLoss(Loss):
+class KLLoss(gluon.Block):
     """KL(N(mean, e^(2 log_std)) ‖ N(0, I)) = ½ Σ (mean² + e^(2 log_std) - 1 - 2 log_std).
 
     `(B, ...)` twice → `(B,)`, in nats. The latents are summed, not averaged.
     """
 
-    def hybrid_forward(
-        self, F: Any, mean: NDArray, log_std: NDArray, sample_weight: NDArray | None = None
-    ) -> NDArray:
-        each = self._weighted(kl_per_latent(mean, log_std), sample_weight)
-        return each.sum(self._batch_axis, exclude=True)
+    def forward(self, mean: NDArray, log_std: NDArray) -> NDArray:
+        return kl_per_latent(mean, log_std).sum(axis=0, exclude=True)
 
 
 def normal_like(like: NDArray, *leading: int) -> NDArray:
     """Standard normal noise of shape `(*leading, *like.shape)`."""
     return nd.random.normal(shape=(*leading, *like.shape), dtype=like.dtype, ctx=like.context)
+
+
+def balanced_noise(count: int, latents: int) -> Array:
+    """Fixed draws `(count, latents)` on the host, whose columns have mean 0 and variance 1 exactly.
+
+    Plain draws that every row shares would bias every row alike. With more draws than latents the
+    columns are uncorrelated too, and so average any quadratic exactly.
+    """
+    draws = np.random.default_rng(1).standard_normal((count, latents))
+    left, _, right = np.linalg.svd(draws - draws.mean(axis=0), full_matrices=False)
+    white = left[:, : count - 1] @ right[: count - 1]
+    return white / white.std(axis=0)
 
 
 @op

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from capsnet import gluon, init
-from capsnet.context import Array, array_module, is_gpu_array
+from capsnet.context import Array
 from capsnet.gluon.nn._options import whole
 from capsnet.kernels._bernoulli import bernoulli
 from capsnet.kernels._memory import contiguous
 from capsnet.nd import NDArray
 from capsnet.nd._op import check_alike, floats, op, track
+from capsnet.vae._limits import if_in_unit_range, limited
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -68,7 +69,7 @@ class GaussianLoss(gluon.Block):
         elif log_std is None or log_std.shape != mean.shape:
             got = None if log_std is None else log_std.shape
             raise ValueError(f"expected log_std of shape {mean.shape}, got {got}")
-        return _gaussian(mean, _floored(log_std, self._floor), x)
+        return _gaussian(mean, limited(log_std, low=self._floor), x)
 
 
 def _per_channel(parameter: gluon.Parameter, x: NDArray) -> NDArray:
@@ -92,22 +93,7 @@ def _bernoulli(logits: NDArray, x: NDArray) -> NDArray:
         glogit = gradient(g.reshape(rows.shape[:2])).reshape(shape)
         return glogit, -_over_values(g, target) * logit if needs[1] else None
 
-    return track(_if_in_unit_range(loss.reshape(leading), target), (logits, x), pullback)
-
-
-def _if_in_unit_range(loss: Array, x: Array) -> Array:
-    if not x.size:
-        return loss
-    low, high = x.min(), x.max()
-    valid = (low >= 0) & (high <= 1)
-    if is_gpu_array(x):
-        return array_module(x).where(valid, loss, math.nan)
-    if not valid:
-        raise ValueError(
-            f"expected x from 0 to 1, got values from {low:g} to {high:g}. Scale them, as by "
-            "dividing pixels by 255, or use GaussianLoss."
-        )
-    return loss
+    return track(if_in_unit_range(loss.reshape(leading), target), (logits, x), pullback)
 
 
 @op
@@ -128,15 +114,6 @@ def _gaussian(mean: NDArray, log_std: NDArray, x: NDArray) -> NDArray:
         return gmean, glog_std, -gmean if needs[2] else None
 
     return track(0.5 * _total(each, target), (mean, log_std, x), pullback)
-
-
-@op
-def _floored(log_std: NDArray, floor: float) -> NDArray:
-    """max(log_std, floor). With its true gradient, a value that sank too far would stay there."""
-    xp, raw = floats(log_std)
-    return track(
-        xp.maximum(raw, floor), (log_std,), lambda g, needs: (g * ((raw >= floor) | (g < 0)),)
-    )
 
 
 def _total(each: Array, x: Array) -> Array:

@@ -15,10 +15,18 @@ _ROUNDING = 1e-3
 class Options:
     latents: int = setting(20, "dimensions of the code z", minimum=1)
     hidden: tuple[int, ...] = setting((400,), "the encoder's dense layers", minimum=1)
-    activation: Literal["relu", "softplus", "tanh"] = setting("relu", "follows each hidden layer")
-    likelihood: Literal["bernoulli", "gaussian"] = setting("bernoulli", "the form of p(x given z)")
-    binarize: Literal["none", "fixed", "dynamic"] = setting("dynamic", "how pixels become 0 or 1")
-    min_log_std: float = setting(-5.0, "floor of a Gaussian likelihood's log σ", minimum=-20)
+    activation: Literal["relu", "softplus", "tanh"] = setting(
+        "relu", "follows each hidden layer", fixed=True
+    )
+    likelihood: Literal["bernoulli", "gaussian"] = setting(
+        "bernoulli", "the form of p(x given z)", fixed=True
+    )
+    binarize: Literal["none", "fixed", "dynamic"] = setting(
+        "dynamic", "how pixels become 0 or 1", fixed=True
+    )
+    min_log_std: float = setting(
+        -5.0, "floor of a Gaussian likelihood's log σ", minimum=-20, fixed=True
+    )
     samples: int = setting(1, "L: estimates of the loss, averaged for each row", minimum=1)
     importance_samples: int = setting(
         1, "k: above 1, train the importance-weighted bound", minimum=1
@@ -27,7 +35,7 @@ class Options:
     kl_warmup_steps: int = setting(0, "that factor rises from 0 over this many steps", minimum=0)
     free_bits: float = setting(0.0, "nats of KL per latent that cost nothing", minimum=0)
     nll_samples: int = setting(1000, "importance samples for each row's NLL", minimum=1)
-    predict_samples: int = setting(32, "samples behind each ELBO that predict gives", minimum=1)
+    predict_samples: int = setting(32, "samples behind each ELBO that predict gives", minimum=2)
 
 
 def is_table(spec: Spec) -> bool:
@@ -64,7 +72,8 @@ def _check_unit_range(spec: Spec) -> None:
     if is_table(spec):
         raise InputError(
             "a Bernoulli likelihood needs values from 0 to 1, and a table's features are "
-            "standardised. Set likelihood=gaussian and binarize=none, or leave both out."
+            "standardised. Set likelihood=gaussian and binarize=none, or leave both out. If the "
+            "rows are flattened images, reshape them to (N, height, width)."
         )
     low, high = spec.value_range
     if low < -_ROUNDING or high > 1 + _ROUNDING:

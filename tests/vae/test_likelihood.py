@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from capsnet import nd
 from capsnet.vae import ConvVAE, _autoencoder, _bounds
+from capsnet.vae._latent import balanced_noise
 from tests.vae.helpers import assert_close, f64, make
 
 
@@ -58,12 +59,18 @@ def test_with_a_wrong_posterior_the_estimate_falls_to_the_closed_form():
 
 
 def test_the_elbo_falls_short_by_the_kl_to_the_exact_posterior(rng):
-    model, x, exact = linear_gaussian(rng, 1, 0.3, samples=200, predict_samples=1000)
+    model, x, exact = linear_gaussian(rng, 1, 0.3, samples=200)
     gap = 3 * (1 + np.exp(0.6) - 1 - 0.6) / 2
     assert model.loss(x, None, 0)["elbo"].asnumpy().mean() == pytest.approx(
         -exact.mean() - gap, abs=0.05
     )
-    assert_close(model.predict(x[:5])["elbo"], -exact[:5] - gap, 0.03)
+    assert_close(model.predict(x[:5])["elbo"], -exact[:5] - gap)
+
+
+@pytest.mark.parametrize(("count", "latents"), [(2, 1), (2, 5), (32, 32), (32, 128)])
+def test_the_noise_of_predict_has_a_normals_mean_and_variance(count, latents):
+    noise = balanced_noise(count, latents)
+    assert_close([noise.mean(axis=0), noise.var(axis=0)], [[0] * latents, [1] * latents])
 
 
 def test_the_probabilities_of_all_binary_images_sum_to_one():

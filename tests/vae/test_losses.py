@@ -49,6 +49,17 @@ def test_noise_of_another_shape_is_refused_and_not_broadcast(shape):
         latent_layer(3)(f64(np.ones((4, 5))), f64(np.ones(shape)))
 
 
+@pytest.mark.parametrize(("upstream", "wanted"), [(1, 1), (-1, 0)])
+def test_a_log_std_above_the_cap_counts_as_the_cap_and_can_only_fall(upstream, wanted):
+    layer = latent_layer(1)
+    layer.set_parameters({"dense.weight": np.ones((2, 1)), "dense.bias": np.zeros(2)})
+    with autograd.record():
+        _, log_std = layer.posterior(f64([[40]]))
+    log_std.backward(f64([[upstream]]))
+    assert log_std.asscalar() == 5
+    assert_close(layer.dense.bias.grad(), [0, wanted])
+
+
 def test_the_kl_is_the_integral_summed_over_latents(rng):
     def integral(mean, log_std):
         q = stats.norm(mean, np.exp(log_std))
@@ -97,9 +108,12 @@ def test_a_logit_that_is_not_a_number_shows_in_its_row_alone():
     assert np.isnan(loss.asnumpy()).tolist() == [True, False]
 
 
-@pytest.mark.parametrize("bad", [-0.5, 255, np.nan])
-def test_the_bernoulli_loss_refuses_values_outside_the_unit_range(bad):
-    with pytest.raises(ValueError, match=r"from 0 to 1.*255, or use GaussianLoss"):
+@pytest.mark.parametrize(
+    ("bad", "words"),
+    [(-0.5, "-0.5 to 0.5. Scale"), (1.0000001, "1.0000001. Scale"), (np.nan, "NaN")],
+)
+def test_the_bernoulli_loss_refuses_values_outside_the_unit_range(bad, words):
+    with pytest.raises(ValueError, match=f"from 0 to 1, got .*{words}"):
         BernoulliLoss()(nd.zeros((1, 2)), nd.array([[0.5, bad]]))
 
 

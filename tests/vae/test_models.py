@@ -84,6 +84,15 @@ def test_settings_that_do_not_fit_are_refused_with_a_remedy(spec, options, messa
         VAE(spec, VAE.Options(**options))
 
 
+@pytest.mark.parametrize("binarize", ["none", "fixed", "dynamic"])
+@pytest.mark.parametrize("bad", [255, np.nan])
+def test_binarising_does_not_hide_pixels_that_are_out_of_range(binarize, bad):
+    model, x = make(binarize=binarize), f64(np.full((2, 1, 3, 5), bad))
+    for call in (lambda: model.loss(x, None, 0), lambda: model.predict(x)):
+        with pytest.raises(ValueError, match="expected x from 0 to 1"):
+            call()
+
+
 def test_the_convolutional_model_needs_images_and_a_convolution():
     with pytest.raises(InputError, match="For a table, use --model vae"):
         ConvVAE(Spec((4,), (), 9))
@@ -112,7 +121,7 @@ def test_a_rows_answers_repeat_and_do_not_depend_on_its_batch(rng, kind, binariz
 
 
 def test_predict_averages_over_binarisations_as_evaluation_does(rng):
-    model = make(binarize="dynamic", predict_samples=500)
+    model = make(binarize="dynamic", predict_samples=32)
     x = rng.random((1, 1, 3, 5))
     terms = model.loss(f64(x.repeat(5000, axis=0)), None, 0)
     for name, value in model.predict(f64(x)).items():

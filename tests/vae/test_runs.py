@@ -91,6 +91,9 @@ def test_a_loaded_run_answers_the_same_at_any_batch_size(rng):
     assert np.array_equal(capsnet.load(run.path, device="cpu").embed(x), run.embed(x))
     elbo = capsnet.load(run.path, batch_size=7).predict(x)["elbo"]
     assert elbo == pytest.approx(run.predict(x)["elbo"], rel=1e-5)
+    for name, value in {"binarize": "fixed", "activation": "tanh", "min_log_std": 0}.items():
+        with pytest.raises(capsnet.InputError, match=name):
+            capsnet.load(run.path, **{name: value})
 
 
 def test_the_manuals_commands():
