@@ -18,6 +18,8 @@ OUR_OPS = {
     "nd.dynamic_routing(a, b)": [U, W],
     "nd.dynamic_routing(a, b, c, leaky=True, return_couplings=True)[0]": [U, W, BIAS],
     "nd.route_votes(a, b, iterations=2)": [VOTES, BIAS],
+    "[*nd.relu_moments(a, b.exp()), *nd.heaviside_moments(a, b.exp())]": [(3, 4), (3, 4)],
+    "[*nd.linear_moments(a, b, c, c.square(), full=True)]": [(3, 4), (3, 4, 4), (2, 4)],
     "nd.kron(a, b)": [(2, 3, 4, 5), (2, 3)],
     "[nd.kron(a.T, b), nd.kron(b, a)]": [(3, 7), (2, 3, 3)],
     "a @ b": [(2, 1, 3, 4), (5, 4, 2)],

@@ -10,7 +10,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tools.bench import contenders
 from tools.gpu.child import Problem, explain, note, pause
 from tools.gpu.rows import COMPILED, EAGER, GRAPHS, OURS, ROWS, Form, Row
 
@@ -31,6 +30,8 @@ class Trial(NamedTuple):
 def save_references(scratch: str, stand_in: bool) -> None:
     """PyTorch's results in float64 on the CPU, so that they owe nothing to the GPU."""
     import numpy as np
+
+    from tools.bench import contenders
 
     for row in {row.function: row for row in ROWS.values()}.values():
         job = contenders.job("torch", row.work(stand_in), **row.forms()[0], exact=True)
@@ -103,6 +104,8 @@ def _prepare(trial: Trial, scratch: Path, stand_in: bool) -> Any:
 
 
 def _job(trial: Trial, stand_in: bool) -> Any:
+    from tools.bench import contenders
+
     work = ROWS[trial.row].work(stand_in)
     if trial.who == OURS:
         return contenders.job("capsnet", work, device="gpu")
