@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from capsnet.bayes._gaussian import Value, diagonal
+from capsnet.bayes._gaussian import Value, variances
 from capsnet.bayes._likelihood import Likelihood, outputs_of
 from capsnet.context import Array, array_module, context_of, is_gpu_array, to_context, using
 from capsnet.nd import NDArray
@@ -101,7 +101,7 @@ def _expected(mean: NDArray, cov: NDArray | None, y: NDArray, estimator: Estimat
         return track(true_logit - normalizer, (mean,), lambda g, _: (g[..., None] * (chosen - p),))
 
     c, full = cov.raw, cov.ndim == 3
-    half_var, cp = 0.5 * (diagonal(c) if full else c), _times(c, p)
+    half_var, cp = 0.5 * variances(c), _times(c, p)
     pcp = (p * cp).sum(axis=1)
     if estimator == "bound":
         q, normalizer = _softmax(m + half_var - cp)
@@ -117,7 +117,7 @@ def _expected(mean: NDArray, cov: NDArray | None, y: NDArray, estimator: Estimat
         g = g[:, None]
         left = g * (q - 0.5 * p)
         gcov = left[:, :, None] * p[:, None] if full else left * p
-        (diagonal(gcov) if full else gcov)[...] -= 0.5 * g * q
+        variances(gcov)[...] -= 0.5 * g * q
         return g * (chosen - gm), gcov
 
     return track(true_logit - normalizer, (mean, cov), pullback)
@@ -131,7 +131,9 @@ def _spread(mean: Array, cov: Array) -> Array:
         return mean + points[:, None] * xp.sqrt(xp.maximum(cov, 0))
     # A propagated covariance is only nearly positive definite, which rules out Cholesky's root.
     # This one is symmetric, so it does not depend on the signs that the eigenvectors come with.
-    values, vectors = xp.linalg.eigh(xp.nan_to_num(cov))
+    finite = xp.isfinite(cov).all(axis=(1, 2))[:, None]
+    values, vectors = xp.linalg.eigh(xp.where(finite[:, None], cov, 0))
+    values = xp.where(finite, values, np.nan)
     root = (vectors * xp.sqrt(xp.maximum(values, 0))[:, None]) @ vectors.transpose(0, 2, 1)
     return mean + (points @ root).transpose(1, 0, 2)
 

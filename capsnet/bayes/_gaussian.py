@@ -17,6 +17,8 @@ class Gaussian:
     """
 
     __slots__ = ("cov", "mean")
+    # What an ordinary layer or op says when it is given one of these.
+    _how_to_convert = "Take its .mean, or put a bayes.Mean() before an ordinary layer."
 
     def __init__(self, mean: NDArray, cov: NDArray) -> None:
         for array in (mean, cov):
@@ -37,6 +39,10 @@ class Gaussian:
         return self.mean.shape
 
     @property
+    def ndim(self) -> int:
+        return self.mean.ndim
+
+    @property
     def full(self) -> bool:
         """Whether `cov` holds whole matrices."""
         return self.cov.ndim > self.mean.ndim
@@ -44,7 +50,7 @@ class Gaussian:
     @property
     def var(self) -> NDArray:
         """Each element's variance, in the mean's shape."""
-        return _variances(self.cov) if self.full else self.cov
+        return _diagonal_op(self.cov) if self.full else self.cov
 
     def __repr__(self) -> str:
         kind = "full" if self.full else "diagonal"
@@ -75,8 +81,13 @@ def diagonal(matrices: Array, offset: int = 0) -> Array:
     return matrices.reshape(rows, n * n)[:, offset : n * (n - offset) : n + 1]
 
 
+def variances(cov: Array) -> Array:
+    """The variances `(B, n)` in a raw covariance of either kind, as `diagonal` gives them."""
+    return diagonal(cov) if cov.ndim == 3 else cov
+
+
 @op
-def _variances(cov: NDArray) -> NDArray:
+def _diagonal_op(cov: NDArray) -> NDArray:
     xp, shape = array_module(cov.raw), cov.shape
     # Rounding can leave a variance just below 0.
     var = xp.maximum(diagonal(cov.raw), 0)

@@ -83,6 +83,9 @@ class AvgPool2D(_Fixed):
     def _moments(self, mean: NDArray, cov: NDArray) -> Sequence[NDArray]:
         return self._pool(mean), self._pool(cov) / math.prod(self._pool._window.size)
 
+    def _describe(self, ancestors: tuple[gluon.Block, ...]) -> str:
+        return repr(self._pool)
+
 
 class Flatten(gluon.Block):
     """`(B, ...)` → `(B, n)`."""

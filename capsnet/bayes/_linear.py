@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from capsnet import gluon, init, nd
 from capsnet.bayes._gaussian import Gaussian, Value, moments_of
@@ -15,6 +15,21 @@ from capsnet.gluon.nn._options import check_images, pair, whole
 from capsnet.kernels._conv import WEIGHT_ORDER
 from capsnet.nd import NDArray, _layers
 from capsnet.nd._array import Shape
+
+_ACTIVATIONS = "An activation is a layer of its own, such as bayes.ReLU()."
+
+
+class WeightOptions(TypedDict, total=False):
+    """The keywords that `Dense` and `Conv2D` both take."""
+
+    use_bias: bool
+    prior: PriorName
+    prior_variance: ScaleName | float
+    initial_variance: float
+    weight_initializer: Init
+    bias_initializer: Init
+    prefix: str | None
+    params: gluon.ParameterDict | None
 
 
 class Linear(gluon.Block):
@@ -33,6 +48,8 @@ class Linear(gluon.Block):
         bias_initializer: Init = "zeros",
         **block: Any,
     ) -> None:
+        if "activation" in block:
+            raise TypeError(f"there is no option activation. {_ACTIVATIONS}")
         super().__init__(**block)
         check_prior(prior, prior_variance)
         if not 0 < initial_variance < math.inf:
@@ -40,16 +57,19 @@ class Linear(gluon.Block):
         self._prior, self._prior_variance = prior, prior_variance
         self._initial_variance = initial_variance
         he = init.Xavier("gaussian", "in", magnitude=2)
-        self._tensors = [self._make("weight", shape, weight_initializer or he, order)]
+        weight = self._make("weight", shape, weight_initializer or he, order)
+        self.weight_mean, self.weight_log_std, self.weight_prior = weight.parameters
+        self._tensors = [weight]
         if use_bias:
             # The bias waits for the weight, whose fan-in sets its first variance.
             size = shape[0] if shape[1] else 0
-            self._tensors.append(self._make("bias", (size,), bias_initializer, None))
+            bias = self._make("bias", (size,), bias_initializer, None)
+            self.bias_mean, self.bias_log_std, self.bias_prior = bias.parameters
+            self._tensors.append(bias)
 
     def _make(
         self, name: str, shape: tuple[int, ...], initializer: Init, order: Sequence[int] | None
     ) -> Weights:
-        """The attributes `NAME_mean`, `NAME_log_std` and `NAME_prior`."""
         alike = {"shape": shape, "order": order, "allow_deferred_init": True}
         mean = self.params.get(f"{name}_mean", init=initializer, **alike)
         weight = self.params.get("weight_mean")
@@ -58,22 +78,19 @@ class Linear(gluon.Block):
         full_name = f"{self.params.prefix}{name}_prior"
         stored: Any = self.params._find(full_name) or StoredPrior(full_name, mean)
         self.params.update({full_name: stored})
-        vars(self).update(
-            {f"{name}_mean": mean, f"{name}_log_std": log_std, f"{name}_prior": stored}
-        )
         prior, variance = self._prior, self._prior_variance
         return Weights(mean, log_std, stored, weight=weight, prior=prior, prior_variance=variance)
 
     def _settle(self, inputs: int) -> None:
         """Complete the shapes, which draws the values that waited for them."""
-        outputs, _, *kernel = self._tensors[0].mean.shape
+        outputs, _, *kernel = self.weight_mean.shape
         for tensor, shape in zip(
             self._tensors, [(outputs, inputs, *kernel), outputs], strict=False
         ):
             tensor.mean.shape = tensor.log_std.shape = shape
 
     def _apply(self, mean: NDArray, cov: NDArray | None) -> Value:
-        if self._tensors[0].log_std._deferred is not None:
+        if self.weight_log_std._deferred is not None:
             self._settle(mean.shape[1])
         if mode.name == "mean":
             return self._plain(mean, *[tensor.mean.data() for tensor in self._tensors])
@@ -100,7 +117,11 @@ class Dense(Linear):
     `bias_initializer`. The variances start at `initial_variance` times He's.
     """
 
-    def __init__(self, units: int, full: bool = False, *, in_units: int = 0, **options: Any):
+    def __init__(
+        self, units: int, full: bool = False, *, in_units: int = 0, **options: Unpack[WeightOptions]
+    ) -> None:
+        if not isinstance(full, bool):
+            raise TypeError(f"full must be True or False, got {full!r}. {_ACTIVATIONS}")
         shape = whole("units", units, 1), whole("in_units", in_units, 0)
         super().__init__(shape, None, **options)
         self._full = full
@@ -116,7 +137,7 @@ class Dense(Linear):
         return nd.linear_moments(mean, cov, *weights, full=self._full and mode.name == "moments")
 
     def _settings(self) -> str:
-        units, inputs = self._tensors[0].mean.shape
+        units, inputs = self.weight_mean.shape
         kind = "full" if self._full else "diagonal"
         return f"{inputs or None} -> {units}, {kind}, {self._prior} prior"
 
@@ -137,7 +158,7 @@ class Conv2D(Linear):
         padding: Shape = 0,
         *,
         in_channels: int = 0,
-        **options: Any,
+        **options: Unpack[WeightOptions],
     ) -> None:
         sizes = whole("channels", channels, 1), whole("in_channels", in_channels, 0)
         super().__init__((*sizes, *pair("kernel_size", kernel_size, 1)), WEIGHT_ORDER, **options)
@@ -166,6 +187,6 @@ class Conv2D(Linear):
         return self._plain(mean, weight_mean, bias_mean), var
 
     def _settings(self) -> str:
-        channels, _, *kernel = self._tensors[0].mean.shape
+        channels, _, *kernel = self.weight_mean.shape
         geometry = ", ".join(f"{name}={value}" for name, value in self._geometry.items())
         return f"{channels}, kernel_size={tuple(kernel)}, {geometry}, {self._prior} prior"

@@ -2,65 +2,39 @@
 (Wu et al., 2019), for tables and for images.
 """
 
-# ruff: noqa: RUF009 (`setting` makes a field, not a shared default)
-
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from capsnet import autograd, gluon, init
-from capsnet.bayes._categorical import POINTS, Categorical, Estimator
+from capsnet.bayes._categorical import POINTS, Categorical
 from capsnet.bayes._gaussian import Value, moments_of
 from capsnet.bayes._layers import AvgPool2D, Heaviside, ReLU, flatten
 from capsnet.bayes._likelihood import ELBOLoss, Likelihood
 from capsnet.bayes._linear import Conv2D, Dense
 from capsnet.bayes._modes import DRAWS_PER_PASS, at_mean, sample
 from capsnet.bayes._nets import tensors_of
-from capsnet.bayes._priors import PriorName, ScaleName
+from capsnet.bayes._options import ImageOptions, TableOptions
 from capsnet.bayes._regression import Heteroscedastic, Homoscedastic
 from capsnet.bayes._weights import total_kl
 from capsnet.errors import InputError
 from capsnet.gluon import nn
-from capsnet.model import Model, Spec, setting
+from capsnet.model import Model, Spec
 from capsnet.nd import NDArray
 from capsnet.nd._op import op
 from capsnet.nd._streams import keyed
 
 
-@dataclass(frozen=True)
-class _Options:
-    hidden: tuple[int, ...] = setting((50,), "units of each dense hidden layer", minimum=1)
-    activation: Literal["relu", "heaviside"] = setting("relu", "the hidden units' function")
-    covariance: Literal["full", "diagonal"] = setting("full", "what dense layers keep of it")
-    inference: Literal["moments", "sampling", "mean"] = setting("moments", "how the net is run")
-    train_samples: int = setting(1, "sampling: draws per row in training", minimum=1)
-    eval_samples: int = setting(64, "sampling: draws per row in evaluation", minimum=1)
-    noise: Literal["heteroscedastic", "homoscedastic"] = setting(
-        "heteroscedastic", "regression: whether the noise depends on the input"
-    )
-    estimator: Estimator = setting("bound", "classes: the expected log-likelihood's formula")
-    prior: PriorName = setting("empirical", "the weights' prior")
-    prior_variance: ScaleName | float = setting("wider_he", "the prior's variance, or its name")
-    prior_every: int | None = setting(
-        None, "the posterior becomes the prior after every so many steps", minimum=1
-    )
-    initial_variance: float = setting(1e-5, "the first variances, over 2 / fan-in", above=0)
-    kl_weight: float = setting(1.0, "factor on the KL; 1 gives the ELBO", minimum=0)
-    kl_warmup: float = setting(0.0, "share of the steps without the KL", minimum=0, below=1)
-    kl_anneal: float = setting(0.8, "share of the steps over which it then comes in", minimum=0)
-
-
 class _Bayesian(Model):
     """Hidden layers, an output layer and a likelihood. A subclass gives the first layers."""
 
-    options: _Options
+    options: TableOptions
 
-    def __init__(self, spec: Spec, options: _Options | None = None) -> None:
+    def __init__(self, spec: Spec, options: TableOptions | None = None) -> None:
         super().__init__(spec, options)
         options = self.options
-        _check(spec, options)
+        _check_task(spec)
         self.monitor = "log_likelihood" if spec.targets else "nll"
         self.likelihood, outputs = _likelihood(spec, options)
         self.body = nn.Sequential()
@@ -75,7 +49,8 @@ class _Bayesian(Model):
         # Outputs that start near 0 say "the mean of the targets, give or take their spread".
         small = init.Xavier("gaussian", "in", magnitude=0.02)
         self.head = self._dense(outputs, width, weight_initializer=small)
-        warmup, anneal = (round(x * spec.steps) for x in (options.kl_warmup, options.kl_anneal))
+        warmup = round(options.kl_warmup * spec.steps)
+        anneal = round(options.kl_anneal * (spec.steps - warmup))
         self._elbo = ELBOLoss(spec.train_size, options.kl_weight, warmup, anneal)
         self._tensors = tensors_of(self)
 
@@ -131,9 +106,10 @@ class _Bayesian(Model):
             "sampling": f"sampling ({options.train_samples} a row in training)",
             "mean": "mean weights",
         }
-        noise = f", {options.noise} noise" if self.spec.targets else ""
-        hidden = ", ".join(map(str, options.hidden)) or "none"
-        return f"hidden units {hidden}; {how[options.inference]}, {options.prior} prior{noise}"
+        parts = [how[options.inference], f"{options.prior} prior"]
+        parts += [f"{options.noise} noise"] * bool(self.spec.targets)
+        parts += [f"KL weight {options.kl_weight:g}"] * (options.kl_weight != 1)
+        return ", ".join([*parts, f"{self.spec.steps:,} steps"])
 
     def bytes_per_example(self) -> int:
         options, floats = self.options, math.prod(self.spec.shape) + sum(self._sizes)
@@ -153,7 +129,8 @@ class _Bayesian(Model):
 
     def _terms(self, outputs: Value, y: NDArray, step: int) -> dict[str, NDArray]:
         expected, kl = self.likelihood(outputs, y), total_kl(self._tensors)
-        loss = self._elbo(expected, kl, step)
+        # Evaluation gives the KL its final weight, so that epochs can be compared.
+        loss = self._elbo(expected, kl, step if autograd.is_training() else None)
         return {"loss": loss, **_logged(expected, kl, self.spec.train_size)}
 
 
@@ -164,7 +141,7 @@ def _logged(expected: NDArray, kl: NDArray, train_size: int) -> dict[str, NDArra
     return {"expected_nll": NDArray(-expected.raw), "kl": NDArray(share)}
 
 
-def _likelihood(spec: Spec, options: _Options) -> tuple[Likelihood, int]:
+def _likelihood(spec: Spec, options: TableOptions) -> tuple[Likelihood, int]:
     """The likelihood, and the number of outputs that it takes."""
     if not spec.targets:
         return Categorical(options.estimator), len(spec.classes)
@@ -173,24 +150,15 @@ def _likelihood(spec: Spec, options: _Options) -> tuple[Likelihood, int]:
     return Heteroscedastic(), 2 * len(spec.targets)
 
 
-def _check(spec: Spec, options: _Options) -> None:
+def _check_task(spec: Spec) -> None:
     if not spec.targets and len(spec.classes) < 2:
         raise InputError(
             f"the model needs numbers to predict or at least 2 classes, got {len(spec.classes)}. "
             "Check the labels, or name a table's column with --target."
         )
-    if not isinstance(options.prior_variance, str) and options.prior_variance <= 0:
-        raise InputError(
-            f"the setting prior_variance must be above 0, got {options.prior_variance}"
-        )
-    if options.kl_warmup + options.kl_anneal > 1:
-        raise InputError(
-            "kl_warmup and kl_anneal are shares of the training and must add up to 1 or less, got "
-            f"{options.kl_warmup} and {options.kl_anneal}. Lower one of them."
-        )
 
 
-def _check_trainable(options: _Options) -> None:
+def _check_trainable(options: TableOptions) -> None:
     if options.activation == "heaviside" and options.inference != "moments":
         raise InputError(
             f"a step function has no gradient with inference={options.inference}. Train with "
@@ -204,7 +172,7 @@ class DVI(_Bayesian):
     Calling it maps rows `(B, features)` to the Gaussian of its outputs. Images are flattened.
     """
 
-    Options: ClassVar[type] = _Options
+    Options: ClassVar[type] = TableOptions
     defaults: ClassVar[Mapping[str, object]] = {
         "data": "toy-regression",
         "schedule": "cosine",
@@ -221,33 +189,33 @@ class DVI(_Bayesian):
         batch_size = given.get("batch_size", 64 if rows < 4000 else 128 if rows < 200_000 else 512)
         # A step moves a unit by the rate times the number of its inputs.
         chosen = {"batch_size": batch_size, "lr": min(0.02, 2 / math.prod(spec.shape))}
+        if len(spec.shape) > 1:
+            tempering = "prior", "initial_variance", "kl_weight"
+            chosen |= {name: getattr(ImageOptions, name) for name in tempering}
         if "epochs" in given:
             return chosen
         steps = min(max(4 * rows, 8000), 16_000)
         needed = max(3, math.ceil(steps / math.ceil(rows / batch_size)))
-        passes = given.get("passes", math.ceil(needed / 20))
-        return chosen | {"epochs": min(20, math.ceil(needed / passes)), "passes": passes}
-
-
-@dataclass(frozen=True)
-class _ImageOptions(_Options):
-    hidden: tuple[int, ...] = setting((128,), "units of each dense hidden layer", minimum=1)
-    covariance: Literal["full", "diagonal"] = setting("diagonal", "what dense layers keep of it")
-    channels: tuple[int, ...] = setting((16, 32), "feature maps of each convolution", minimum=1)
-    kernel_size: int = setting(5, "side of the convolutions' kernels", minimum=1)
-    strides: int = setting(2, "stride of the convolutions", minimum=1)
-    grid: int = setting(8, "larger last maps are pooled to at most this side", minimum=1)
+        # A handful of validation rows would often pick an early, overconfident epoch.
+        epochs = 2 if rows < 200 else 20
+        passes = given.get("passes", math.ceil(needed / epochs))
+        return chosen | {"epochs": min(epochs, math.ceil(needed / passes)), "passes": passes}
 
 
 class DVICNN(_Bayesian):
     """Bayesian convolutions and then dense layers, for images of any size and channel count."""
 
-    Options: ClassVar[type] = _ImageOptions
+    Options: ClassVar[type] = ImageOptions
     defaults: ClassVar[Mapping[str, object]] = {"epochs": 10, "lr": 0.003, "schedule": "cosine"}
     gives_probabilities = True
     how_to_shrink = "set covariance=diagonal, raise strides, or lower channels, grid or hidden"
 
-    options: _ImageOptions
+    options: ImageOptions
+
+    @classmethod
+    def defaults_for(cls, spec: Spec, given: Mapping[str, Any]) -> Mapping[str, object]:
+        """Few images get several passes in each epoch."""
+        return {} if "epochs" in given else {"passes": math.ceil(3000 / spec.train_size)}
 
     def _add_features(self) -> int:
         options = self.options

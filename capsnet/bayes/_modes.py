@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from capsnet import autograd, nd
 from capsnet.bayes._gaussian import Gaussian, Value
@@ -18,8 +18,11 @@ DRAWS_PER_PASS = 8
 """More draws go through the net in several passes, which bounds the memory of an evaluation."""
 
 
+_Name: TypeAlias = Literal["moments", "sampling", "mean"]
+
+
 class _Mode(threading.local):
-    name = "moments"
+    name: _Name = "moments"
     # While sampling, the batch holds so many copies of the input, one after another.
     copies = 1
 
@@ -28,7 +31,7 @@ mode = _Mode()
 
 
 @contextmanager
-def _running(name: str, copies: int = 1) -> Iterator[None]:
+def _running(name: _Name, copies: int = 1) -> Iterator[None]:
     outer = mode.name, mode.copies
     mode.name, mode.copies = name, copies
     try:

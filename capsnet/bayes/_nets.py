@@ -1,6 +1,7 @@
 """What is done to all the Bayesian layers of a net at once."""
 
 from capsnet import gluon
+from capsnet.bayes._likelihood import Likelihood
 from capsnet.bayes._linear import Linear
 from capsnet.bayes._weights import Weights, total_kl
 from capsnet.nd import NDArray
@@ -41,9 +42,12 @@ def start_from(block: gluon.Block, trained: gluon.Block) -> None:
     """Copy an ordinary net's weights to the means of `block`, an initialised Bayesian one.
 
     Parameters are paired in the order in which their layers were added, and ordinary layers of
-    `block` get theirs too. The variances stay. If the nets do not match, nothing changes.
+    `block` get theirs too. Variances and a likelihood's noise stay. If the nets do not match,
+    nothing changes.
     """
     others = {each for tensor in tensors_of(block) for each in (tensor.log_std, tensor.stored)}
+    likelihoods = [each for _, each in block._tree() if isinstance(each, Likelihood)]
+    others |= {each for likelihood in likelihoods for each in likelihood.params.values()}
     targets = [each for each in block.collect_params().values() if each not in others]
     sources = [each.data() for each in trained.collect_params().values()]
     if len(targets) != len(sources) or not all(
@@ -56,4 +60,4 @@ def start_from(block: gluon.Block, trained: gluon.Block) -> None:
     for target, source in zip(targets, sources, strict=True):
         target.set_data(source)
     for layer in _layers_of(block):
-        layer._settle(layer._tensors[0].mean.shape[1])
+        layer._settle(layer.weight_mean.shape[1])

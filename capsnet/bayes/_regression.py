@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from capsnet import init
-from capsnet.bayes._gaussian import Value, diagonal
+from capsnet.bayes._gaussian import Value, diagonal, variances
 from capsnet.bayes._likelihood import Likelihood, outputs_of
 from capsnet.context import Array, array_module, using
 from capsnet.gluon.nn._options import whole
@@ -30,17 +30,23 @@ class Heteroscedastic(Likelihood):
         return _heteroscedastic(mean, cov, _targets(mean, y, outputs_each=2))
 
     def predictive(self, outputs: Value) -> dict[str, NDArray]:
-        """The Gaussian with the moments of y: "mean", "std", "model_std", "noise_std", "cov"."""
+        """The Gaussian with the moments of y: "mean", "std", "model_std", "noise_std", "cov".
+
+        The noise variance is exp⟨ℓ⟩. What the doubt about ℓ adds to it counts as the model's.
+        """
         mean, cov = outputs_of(outputs)
         count, odd = divmod(mean.shape[-1], 2)
         if odd:
             raise ValueError(f"expected two outputs for each target, got {mean.shape[-1]}")
         xp, log_noise = array_module(mean.raw), mean.raw[..., count:]
         with using(mean.context):
-            if cov is not None:
-                log_noise = log_noise + 0.5 * _variances(cov.raw)[:, count:]
-            noise = xp.exp(xp.clip(log_noise, -_LOG_LIMIT, _LOG_LIMIT))
-            return _predictive(mean, cov, noise.mean(axis=0) if noise.ndim == 3 else noise)
+            if log_noise.ndim == 3:
+                expected, log_noise = _exp(log_noise).mean(axis=0), log_noise.mean(axis=0)
+            else:
+                spread = 0 if cov is None else variances(cov.raw)[:, count:]
+                expected = _exp(log_noise + 0.5 * spread)
+            noise = _exp(log_noise)
+            return _predictive(mean, cov, noise, xp.maximum(expected - noise, 0))
 
 
 class Homoscedastic(Likelihood):
@@ -55,8 +61,10 @@ class Homoscedastic(Likelihood):
         self, targets: int = 1, noise_std: float = 1.0, *, learn: bool = True, **block: Any
     ) -> None:
         super().__init__(**block)
-        if not 0 < noise_std < math.inf:
-            raise ValueError(f"noise_std must be positive, got {noise_std}")
+        if not 1e-6 <= noise_std <= 1e6:
+            raise ValueError(
+                f"noise_std must be from 1e-6 to 1e6, got {noise_std}. Standardise the targets."
+            )
         self.log_variance = self.params.get(
             "log_variance",
             shape=whole("targets", targets, 1),
@@ -73,8 +81,7 @@ class Homoscedastic(Likelihood):
         mean, cov = outputs_of(outputs)
         xp, log_noise = array_module(mean.raw), self._noise_for(mean).raw
         with using(mean.context):
-            noise = xp.exp(xp.clip(log_noise, -_LOG_LIMIT, _LOG_LIMIT))
-            return _predictive(mean, cov, xp.broadcast_to(noise, mean.shape[-2:]))
+            return _predictive(mean, cov, xp.broadcast_to(_exp(log_noise), mean.shape[-2:]))
 
     def _noise_for(self, mean: NDArray) -> NDArray:
         log_variance = self.log_variance.data()
@@ -99,10 +106,6 @@ def _targets(mean: NDArray, y: NDArray, *, outputs_each: int) -> NDArray:
     return table
 
 
-def _variances(cov: Array) -> Array:
-    return diagonal(cov) if cov.ndim == 3 else cov
-
-
 @op
 def _heteroscedastic(mean: NDArray, cov: NDArray | None, y: NDArray) -> NDArray:
     xp, count = array_module(mean.raw), y.shape[1]
@@ -111,7 +114,7 @@ def _heteroscedastic(mean: NDArray, cov: NDArray | None, y: NDArray) -> NDArray:
     if c is None:
         log_precision, error = -log_noise, residual * residual
     else:
-        var = _variances(c)
+        var = variances(c)
         if c.ndim == 3:
             residual -= diagonal(c, count)
         log_precision = 0.5 * var[:, count:] - log_noise
@@ -127,7 +130,7 @@ def _heteroscedastic(mean: NDArray, cov: NDArray | None, y: NDArray) -> NDArray:
         gcov = None
         if c is not None:
             gcov = xp.zeros(c.shape, c.dtype)
-            gvar = _variances(gcov)
+            gvar = variances(gcov)
             gvar[:, :count], gvar[:, count:] = gerror, 0.5 * glog_precision
             if c.ndim == 3:
                 diagonal(gcov, count)[...] = -gresidual
@@ -141,7 +144,7 @@ def _heteroscedastic(mean: NDArray, cov: NDArray | None, y: NDArray) -> NDArray:
 def _homoscedastic(mean: NDArray, cov: NDArray | None, log_noise: NDArray, y: NDArray) -> NDArray:
     xp, c = array_module(mean.raw), None if cov is None else cov.raw
     residual = mean.raw - y.raw
-    error = residual * residual if c is None else residual * residual + _variances(c)
+    error = residual * residual if c is None else residual * residual + variances(c)
     precision = xp.exp(xp.minimum(-log_noise.raw, _LOG_LIMIT))
     surprise = precision * error
 
@@ -152,15 +155,21 @@ def _homoscedastic(mean: NDArray, cov: NDArray | None, log_noise: NDArray, y: ND
         gcov = None
         if c is not None:
             gcov = xp.zeros(c.shape, c.dtype)
-            _variances(gcov)[...] = gerror
+            variances(gcov)[...] = gerror
         return gresidual, gcov, g - g * surprise, -gresidual if needs[3] else None
 
     value = -0.5 * ((log_noise.raw + surprise).sum(axis=-1) + y.shape[1] * _LOG_2PI)
     return track(value, (mean, cov, log_noise, y), pullback)
 
 
-def _predictive(mean: NDArray, cov: NDArray | None, noise: Array) -> dict[str, NDArray]:
-    """`noise` is the noise variance, `(B, T)`. The first T outputs are the targets' means."""
+def _exp(log_variance: Array) -> Array:
+    return array_module(log_variance).exp(log_variance.clip(-_LOG_LIMIT, _LOG_LIMIT))
+
+
+def _predictive(
+    mean: NDArray, cov: NDArray | None, noise: Array, doubt: Array = 0
+) -> dict[str, NDArray]:
+    """The first T outputs are the means. `noise` and `doubt`, about it, are variances `(B, T)`."""
     xp, (rows, count) = array_module(noise), noise.shape
     center, total = mean.raw[..., :count], xp.zeros((rows, count, count), noise.dtype)
     if center.ndim == 3:
@@ -171,8 +180,8 @@ def _predictive(mean: NDArray, cov: NDArray | None, noise: Array) -> dict[str, N
         total += cov.raw[:, :count, :count]
     elif cov is not None:
         diagonal(total)[...] = cov.raw[:, :count]
-    model = xp.maximum(diagonal(total), 0)
+    model = xp.maximum(diagonal(total), 0) + doubt
     diagonal(total)[...] = model + noise
-    variances = {"std": model + noise, "model_std": model, "noise_std": noise}
-    deviations = {name: NDArray(xp.sqrt(var)) for name, var in variances.items()}
+    parts = {"std": model + noise, "model_std": model, "noise_std": noise}
+    deviations = {name: NDArray(xp.sqrt(var)) for name, var in parts.items()}
     return {"mean": NDArray(center.copy()), **deviations, "cov": NDArray(total)}

@@ -72,6 +72,10 @@ class Weights:
         self.mean, self.log_std, self.stored = mean, log_std, stored
         self._weight, self._prior, self._prior_variance = weight, prior, prior_variance
 
+    @property
+    def parameters(self) -> tuple[Parameter, Parameter, Parameter]:
+        return self.mean, self.log_std, self.stored
+
     def moments(self) -> tuple[NDArray, NDArray]:
         return self.mean.data(), _variance(self.log_std.data())
 

@@ -262,6 +262,9 @@ def test_a_covariance_of_the_wrong_shape_is_refused(mean, cov):
     ("slip", "message"),
     [
         (lambda: bayes.Dense(0), "units must be an integer of 1 or more, got 0"),
+        (lambda: bayes.Dense(5, "relu"), "True or False, got 'relu'.*bayes.ReLU"),
+        (lambda: bayes.Conv2D(5, 3, activation="relu"), "no option activation.*bayes.ReLU"),
+        (lambda: bayes.Homoscedastic(noise_std=1e7), "Standardise the targets"),
         (lambda: bayes.Dense(1, prior="cauchy"), "empirical, gaussian, laplace, got 'cauchy'"),
         (lambda: bayes.Dense(1, prior_variance="huge"), "wider_he, got 'huge'"),
         (lambda: bayes.Dense(1, prior_variance=0), "positive number"),

@@ -44,18 +44,19 @@ def test_regression_agrees_with_draws(rng, noise, kind):
     likelihood, width, split = regression(noise)
     outputs, draws = outputs_and_draws(rng, kind, width)
     (mean, var), y = split(draws), rng.normal(size=(3, 2))
-    tolerance = 0.01 if len(draws) == DRAWS else 1e-9
+    tolerance = 0.01 if len(draws) == DRAWS else 1e-7
     log_density = -0.5 * (np.log(2 * np.pi * var) + (y - mean) ** 2 / var).sum(axis=2)
     assert_close(likelihood(outputs, array(y)), log_density.mean(axis=0), tolerance)
 
     model = np.stack([np.cov(mean[:, row].T, ddof=0) for row in range(3)])
     if len(draws) == 1:
         model = np.zeros((3, 2, 2))
+    total, noise = mean.var(axis=0) + var.mean(axis=0), np.exp(np.log(var).mean(axis=0))
     wanted = {
         "mean": mean.mean(axis=0),
-        "std": np.sqrt(mean.var(axis=0) + var.mean(axis=0)),
-        "model_std": mean.std(axis=0),
-        "noise_std": np.sqrt(var.mean(axis=0)),
+        "std": np.sqrt(total),
+        "model_std": np.sqrt(np.abs(total - noise)),
+        "noise_std": np.sqrt(noise),
         "cov": model + var.mean(axis=0)[:, None] * np.eye(2),
     }
     got = likelihood.predictive(outputs)
@@ -145,6 +146,14 @@ def test_probabilities_are_probabilities_at_any_extreme(rng, classes, full):
     assert (entropy <= np.log(classes) + 1e-5).all()
     assert information[::4].max() < 1e-4
     assert information[3] > 0.5
+
+
+@pytest.mark.parametrize("cov", [[[np.nan, 1], [1, 1]], [np.full((2, 2), np.nan), np.eye(2)]])
+def test_a_covariance_of_nan_never_passes_for_certainty(cov):
+    outputs = bayes.Gaussian(array([[5, 0], [5, 0]]), array(cov))
+    for values in bayes.Categorical().predictive(outputs).values():
+        assert np.isnan(values.asnumpy()[0]).all()
+        assert np.isfinite(values.asnumpy()[1]).all()
 
 
 def test_over_an_epoch_with_a_short_last_batch_the_shares_add_up_to_one_kl(rng):

@@ -7,7 +7,6 @@ import capsnet
 from capsnet import autograd, bayes, nd
 from capsnet.model import Spec
 from capsnet.training import hardware
-from capsnet.training.run import Run
 from tests.bayes.helpers import assert_close
 
 QUICK = {"verbose": False, "device": "cpu"}
@@ -15,11 +14,6 @@ TABLE = Spec((3,), (), 40, ("a", "b"), steps=100)
 CLASSES = Spec((3,), ("x", "y", "z"), 40, steps=100)
 IMAGES = Spec((2, 5, 6), ("x", "y", "z"), 40, steps=100)
 SMALL = {"hidden": (6, 5), "initial_variance": 0.1}
-
-
-@pytest.fixture(autouse=True)
-def _no_pictures(monkeypatch):
-    monkeypatch.setattr(Run, "plot", lambda *kinds: [])
 
 
 def built(spec, **options):
@@ -87,10 +81,21 @@ def test_each_setting_changes_the_loss_and_every_weight_gets_a_gradient(spec, op
 
 @pytest.mark.parametrize(("step", "weight"), [(10, 0), (40, 0.25), (60, 0.5), (1000, 0.5)])
 def test_the_terms_add_up_with_the_kl_weighed_by_the_share_of_steps_done(step, weight):
-    model = built(TABLE, kl_weight=0.5, kl_warmup=0.2, kl_anneal=0.4)
-    terms = model.loss(*batch(TABLE), step)
+    model = built(TABLE, kl_weight=0.5, kl_warmup=0.2, kl_anneal=0.5)
+    evaluated = model.loss(*batch(TABLE), step)
+    assert_close(evaluated["loss"], evaluated["expected_nll"] + 0.5 * evaluated["kl"], rtol=1e-6)
+    with autograd.train_mode():
+        terms = model.loss(*batch(TABLE), step)
     assert_close(terms["kl"], np.full(7, bayes.kl(model).asscalar() / 40), rtol=1e-6)
     assert_close(terms["loss"], terms["expected_nll"] + weight * terms["kl"], rtol=1e-6)
+
+
+def test_a_model_can_start_from_an_ordinary_net():
+    model, x = built(TABLE, hidden=(), noise="homoscedastic"), batch(TABLE)[0]
+    trained = capsnet.gluon.nn.Dense(2, in_units=3)
+    trained.initialize()
+    bayes.start_from(model, trained)
+    assert_close(model.predict(x)["mean"], trained(x), atol=1e-6)
 
 
 def test_one_hidden_layer_needs_no_matrix_of_its_size():
@@ -173,6 +178,7 @@ def test_the_length_of_training_suits_the_table(rows, given):
     steps = passes * math.ceil(rows / chosen["batch_size"])
     assert chosen["epochs"] <= 20
     assert "passes" in given or steps >= 8000
+    assert rows >= 200 or chosen["epochs"] == 2
     assert steps <= 30_000 or passes == 3
 
 
@@ -194,7 +200,7 @@ def test_a_full_covariance_too_large_for_memory_is_refused_with_its_remedy(tmp_p
     [
         ("dvi-cnn", {}, r"needs images .* shape \(1,\). For a table, use --model dvi"),
         ("dvi", {"activation": "heaviside", "inference": "sampling"}, "has no gradient"),
-        ("dvi", {"kl_warmup": 0.7, "kl_anneal": 0.4}, "add up to 1 or less, got 0.7 and 0.4"),
+        ("dvi", {"kl_anneal": 1000}, "kl_anneal is a share, from 0 to 1, got 1000"),
         ("dvi", {"prior_variance": 0}, "prior_variance must be above 0"),
         ("dvi", {"prior_variance": "huge"}, "wider_he or a finite number"),
     ],

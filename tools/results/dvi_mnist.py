@@ -8,7 +8,6 @@ from scipy.stats import mannwhitneyu
 
 import capsnet
 from capsnet.data import open_source
-from capsnet.training.run import Run
 
 ACCURACY, ECE = 0.985, 0.02
 
@@ -16,17 +15,6 @@ ACCURACY, ECE = 0.985, 0.02
 def auroc(familiar: np.ndarray, strange: np.ndarray) -> float:
     """The chance that a strange image scores above a familiar one. A tie counts half."""
     return float(mannwhitneyu(strange, familiar).statistic) / (len(familiar) * len(strange))
-
-
-def trained(data: str, out: Path, settings: dict[str, str]) -> Run:
-    """A new run, or the finished one that `out` holds."""
-    if not (out / "last.h5").exists():
-        return capsnet.train("dvi-cnn", data, out, **settings)
-    last = capsnet.load(out / "last.h5", verbose=False)
-    if settings or last.epoch < last.settings["epochs"]:
-        raise click.UsageError(f"{out} holds an unfinished or another run. Choose a new --out.")
-    click.echo(f"Using the run in {out}", err=True)
-    return capsnet.load(out, verbose=False)
 
 
 def held_out_images(data: str) -> np.ndarray:
@@ -38,23 +26,18 @@ def held_out_images(data: str) -> np.ndarray:
 @click.command()
 @click.option("--data", default="mnist", show_default=True, help="The images to learn.")
 @click.option("--other", default="fashion-mnist", show_default=True, help="The strange ones.")
-@click.option(
-    "--out",
-    default="runs/dvi-mnist",
-    show_default=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The run's folder. A finished run there is measured without training again.",
-)
+@click.option("--out", type=click.Path(path_type=Path), help="The new run's folder.")
 @click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a setting.")
-def main(data: str, other: str, out: Path, changes: tuple[str, ...]) -> None:
+def main(data: str, other: str, out: Path | None, changes: tuple[str, ...]) -> None:
     """Train dvi-cnn with its defaults, and print its test figures.
 
     CAPSNET_DATA may name the folder of the data sets. The exit status is 1 if a target is missed.
     """
     try:
         images = held_out_images(data), held_out_images(other)
-        run = trained(data, out, dict(change.partition("=")[::2] for change in changes))
-        result = run.evaluate(data)
+        settings = dict(change.partition("=")[::2] for change in changes)
+        run = capsnet.train("dvi-cnn", data, out, **settings)
+        result = run.evaluate()
         familiar, strange = map(run.predict, images)
     except capsnet.InputError as error:
         raise click.UsageError(str(error)) from error

@@ -1,5 +1,6 @@
 """`dvi` on the nine UCI regression sets of Hernández-Lobato and Adams (2015)."""
 
+import hashlib
 import json
 import math
 import tempfile
@@ -73,16 +74,25 @@ def measure(train: Rows, held_out: Rows, settings: Record, seed: int) -> Record:
     """Trains on all of `train`, and only then looks at `held_out`."""
     started = time.process_time()
     with tempfile.TemporaryDirectory() as out:
-        run = capsnet.train("dvi", train, out, verbose=False, seed=seed, **settings)
+        run = capsnet.train("dvi", train, out, verbose=False, **{"seed": seed} | settings)
     result = run.evaluate(held_out)
     return {name: result[name] for name in FIGURES} | {"seconds": time.process_time() - started}
+
+
+def fingerprint(data: Rows, settings: Record, validate: bool) -> str:
+    """Of all that decides a result: the rows, the settings and the package's source."""
+    digest = hashlib.sha256(json.dumps([settings, validate], sort_keys=True).encode())
+    digest.update(np.column_stack(data).tobytes())
+    for source in sorted(Path(capsnet.__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def run_set(
     data: Rows, name: str, settings: Record, validate: bool, splits: int, path: Path
 ) -> list[Record]:
-    """The figures of each split. Those that `path` holds for these very settings are reused."""
-    (x, y), task = data, {"settings": settings, "validate": validate, "rows": len(data[0])}
+    """The figures of each split. Those that `path` holds for this very task are reused."""
+    (x, y), task = data, fingerprint(data, settings, validate)
     stored = json.loads(path.read_text()) if path.exists() else []
     done = {each["split"]: each for each in stored if each["task"] == task}
     for split, (train, held_out) in enumerate(standard_splits(len(x), splits)):
@@ -104,13 +114,19 @@ def report(name: str, records: list[Record]) -> tuple[list[str], bool]:
     known, count = SETS[name], len(records)
     values = np.array([[record[figure] for figure in FIGURES] for record in records])
     log_likelihood, rmse, coverage = values.mean(axis=0)
-    errors = values.std(axis=0, ddof=1) / math.sqrt(count) if count > 1 else np.full(3, np.nan)
+    errors = ["", ""]
+    if count > 1:
+        first, second, _ = values.std(axis=0, ddof=1) / math.sqrt(count)
+        errors = [
+            f" ± {first:.3f}",
+            f" ± {np.format_float_positional(second, 2, fractional=False)}",
+        ]
     met = bool(log_likelihood >= known.target and COVERAGE[0] <= coverage <= COVERAGE[1])
     cells = [
         name,
-        f"{log_likelihood:.3f} ± {errors[0]:.3f}",
+        f"{log_likelihood:.3f}{errors[0]}",
         known.dropout,
-        f"{rmse:#.3g} ± {np.format_float_positional(errors[1], 1, fractional=False)}",
+        f"{rmse:#.3g}{errors[1]}",
         f"{coverage:.3f}",
         str(count),
         f"{known.target:.2f}" + ("" if met else " MISSED"),
