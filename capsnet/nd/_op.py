@@ -114,7 +114,8 @@ def snapshot(view: Array, source: NDArray) -> Array:
 def not_an_array(value: object) -> TypeError:
     kind = type(value)
     name = kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__name__}"
-    return TypeError(f"expected an NDArray, got {name}. Convert it with nd.array().")
+    remedy = getattr(kind, "_how_to_convert", "Convert it with nd.array().")
+    return TypeError(f"expected an NDArray, got {name}. {remedy}")
 
 
 def check_device(first: NDArray, other: object) -> None:

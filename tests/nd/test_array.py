@@ -186,3 +186,8 @@ def test_kron_is_numpys(left, right, order):
     a, b = (np.asarray(random.normal(size=shape), order=order) for shape in (left, right))
     got = nd.kron(nd.NDArray(a), nd.NDArray(b)).asnumpy()
     np.testing.assert_array_equal(got, np.kron(a, b), strict=True)
+
+
+def test_a_type_may_name_its_own_way_to_an_array():
+    with pytest.raises(TypeError, match=r"Wrapped\. Unwrap it\.$"):
+        nd.relu(type("Wrapped", (), {"_how_to_convert": "Unwrap it."})())
