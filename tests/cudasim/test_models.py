@@ -1,6 +1,5 @@
 """Checks of every built-in model on a GPU. They find the models themselves."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -11,11 +10,9 @@ import pytest
 
 import capsnet
 from capsnet.api import MODELS
-from capsnet.context import module_for, using
 from capsnet.kernels._backend import watch_bodies
 from capsnet.kernels._conv import face
 from capsnet.kernels._conv.plan import best_tile
-from capsnet.nd._op import as_tuple
 from capsnet.training import loop, start
 from capsnet.training.callbacks import Callbacks
 from capsnet.training.evaluation import evaluate
@@ -24,6 +21,7 @@ from capsnet.training.progress import Progress
 from capsnet.training.run import Run
 from tests.small_models import SMALL, small_data
 from tests.training.helpers import steps_without_sync, weights_of
+from tools.gpu.noise import same_noise_everywhere
 
 UPDATE_RULES = [
     {"optimizer": optimizer, **clipping}
@@ -39,20 +37,12 @@ def assert_close(got, wanted):
 
 
 @pytest.fixture
-def same_noise_everywhere(monkeypatch):
-    """Each device has its own generator, so both get a fixed sequence in its place."""
-
-    def draw(method, shape, dtype, ctx, a, b):
-        with using(ctx):
-            count = math.prod(as_tuple(shape))
-            values = module_for(ctx).arange(1, count + 1, dtype="float64") * 0.618034 % 1
-            values = values if method == "random" else 3.5 * (values - 0.5)
-            return (a + b * values).reshape(shape).astype(dtype or "float32")
-
-    monkeypatch.setattr(capsnet.nd.random, "_draw", draw)
+def same_noise():
+    with same_noise_everywhere():
+        yield
 
 
-@pytest.mark.usefixtures("same_noise_everywhere")
+@pytest.mark.usefixtures("same_noise")
 def test_a_model_trains_and_serves_as_on_the_cpu(name, cupy, no_sync, tmp_path):
     assert name in SMALL, "add the new model's small settings to SMALL"
     x, y = small_data(name, 17)

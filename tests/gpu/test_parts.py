@@ -97,7 +97,7 @@ def test_an_absent_sanitizer_is_reported(lab, deadline, tmp_path, monkeypatch):
     assert [each.status for each in sanitizer.run(lab, deadline)] == [Status.UNAVAILABLE]
 
 
-@pytest.mark.parametrize("losses", [(1, 1, 2, 2), (2, np.nan, 2, 2), (2, 1, 2, 2.1)])
+@pytest.mark.parametrize("losses", [(1, 1, 1), (2, np.nan, 1), (2, 1, 1.1)])
 def test_an_epoch_must_learn_and_agree_with_the_cpu(losses):
     assert epochs.judge(*losses) is Status.FAILED
 

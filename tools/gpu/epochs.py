@@ -9,7 +9,7 @@ from capsnet.api import MODELS
 from tools.gpu.child import Problem, note
 from tools.gpu.lab import Child, Lab, Outcome, Status
 
-_TOLERANCE = 1e-2  # leaves room for a model that draws noise, which differs between devices
+_TOLERANCE = 1e-3
 
 
 def run(lab: Lab, deadline: float) -> list[Outcome]:
@@ -32,28 +32,38 @@ def _verdict(name: str, child: Child, deadline: float) -> Outcome:
     if child.problem():
         return child.failure(name)
     (losses,) = child.notes("losses")
-    summary = "loss from {first:.4f} to {last:.4f}; held out {gpu:.4f}, and {cpu:.4f} on the CPU"
+    summary = "held-out loss from {first:.4f} to {gpu:.4f}, and {cpu:.4f} on the CPU"
     return Outcome(name, judge(**losses), summary.format_map(losses), losses)
 
 
-def judge(first: float, last: float, gpu: float, cpu: float) -> Status:
-    sound = last < first and math.isclose(gpu, cpu, rel_tol=_TOLERANCE)
+def judge(first: float, gpu: float, cpu: float) -> Status:
+    sound = gpu < first and math.isclose(gpu, cpu, rel_tol=_TOLERANCE)
     return Status.PASSED if sound else Status.FAILED
 
 
 def train(model: str, out: str, tiny: bool) -> None:
     from capsnet.kernels._backend import watch_bodies
+    from tools.gpu.noise import same_noise_everywhere
 
     settings = (_tiny_settings(model) if tiny else {}) | {"device": "gpu", "epochs": 1}
-    steps = []
-    watcher = SimpleNamespace(on_step=lambda run, terms: steps.append(terms["loss"]))
+    losses = {}
+
+    def held_out_loss(run: Any) -> float:
+        with same_noise_everywhere():
+            return run.evaluate(settings.get("test_data"), quick=True)["loss"]
+
+    def on_step(run: Any, terms: object) -> None:
+        # Training's own loss would not do: it rises while a KL is being annealed.
+        if run.step == 1:
+            losses["first"] = held_out_loss(run)
+
+    watcher = SimpleNamespace(on_step=on_step)
     with watch_bodies() as calls:
         run = capsnet.train(model, out=out, callbacks=[watcher], **settings)
     if "cuda" not in {body for _, body in calls}:
         raise Problem("no CUDA kernel ran")
-    first, last = (float(steps[at].asnumpy().mean()) for at in (0, -1))
-    on_cpu = capsnet.load(out, device="cpu").evaluate(settings.get("test_data"), quick=True)
-    note(losses={"first": first, "last": last, "gpu": run.result["loss"], "cpu": on_cpu["loss"]})
+    on_cpu = capsnet.load(out, device="cpu")
+    note(losses=losses | {"gpu": held_out_loss(run), "cpu": held_out_loss(on_cpu)})
 
 
 def _tiny_settings(model: str) -> dict[str, Any]:
