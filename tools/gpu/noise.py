@@ -5,19 +5,22 @@ from contextlib import AbstractContextManager
 from typing import Any
 from unittest import mock
 
-from capsnet import nd
-from capsnet.context import Array, Context, module_for, using
-from capsnet.nd._op import as_tuple
+import numpy as np
+
+from capsnet.context import Array, gpu, module_for
+from capsnet.nd import _draws
 
 
 def same_noise_everywhere() -> AbstractContextManager[Any]:
     """A scope in which `nd.random.uniform` and `normal` give a fixed, evenly spread sequence."""
-    return mock.patch.object(nd.random, "_draw", _draw)
+    return mock.patch.multiple(_draws, uniform=_uniform, normal=_centred)
 
 
-def _draw(method: str, shape: Any, dtype: Any, ctx: Context, a: float, b: float) -> Array:
-    with using(ctx):
-        count = math.prod(as_tuple(shape))
-        values = module_for(ctx).arange(1, count + 1, dtype="float64") * 0.618034 % 1
-        values = values if method == "random" else 3.5 * (values - 0.5)
-        return (a + b * values).reshape(shape).astype(dtype or "float32")
+def _uniform(generator: Any, shape: tuple[int, ...], dtype: Any) -> Array:
+    xp = np if isinstance(generator, np.random.Generator) else module_for(gpu())
+    values = xp.arange(1, math.prod(shape) + 1, dtype="float64") * 0.618034 % 1
+    return values.reshape(shape).astype(dtype)
+
+
+def _centred(generator: Any, shape: tuple[int, ...], dtype: Any) -> Array:
+    return 3.5 * (_uniform(generator, shape, dtype) - 0.5)
