@@ -53,7 +53,7 @@ class VAE(Autoencoder):
     @classmethod
     def defaults_for(cls, spec: Spec, given: Mapping[str, Any]) -> Mapping[str, object]:
         if not is_table(spec):
-            return likelihood_for(spec, given) | _duration(spec, rows=90_000)
+            return likelihood_for(spec, given) | _duration(spec, rows=144_000)
         features = spec.shape[0]
         return likelihood_for(spec, given) | {
             "latents": min(20, math.ceil(features / 2)),
