@@ -82,8 +82,8 @@ def _number(name: str, value: object) -> str:
         return "-" if value is None else str(value)
     if name in _SHARES:
         return f"{value:.2%}"
-    # An error in the target's units can be of any size.
-    return f"{value:.5g}" if name == "rmse" else f"{value:.4f}"
+    # An error in the target's units can be of any size, and a count needs no decimals.
+    return f"{value:.5g}" if name == "rmse" or value.is_integer() else f"{value:.4f}"
 
 
 def _words(name: str) -> str:

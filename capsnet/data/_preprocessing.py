@@ -16,6 +16,7 @@ _USUAL_WHITES = (1.0, 255.0, 65535.0)
 # Resampling and noise push pixels a little past black and white.
 _OVERSHOOT = 0.1
 _MOST_CLIPPED = 0.01
+_STRAY_SHARE = 0.05
 _FAINTEST = 1 / 8
 
 
@@ -171,10 +172,14 @@ def _refuse_mixed_scales(x: NDArray[Any], white: float, name: str) -> None:
         return
     peaks = x.max(axis=tuple(range(1, x.ndim)))
     bright = peaks > 1 + _OVERSHOOT
-    if 0 < bright.sum() <= ((peaks > 0) & ~bright).sum():
+    if not bright.any():
+        return
+    above = np.count_nonzero(x > 1 + _OVERSHOOT)
+    few_images = bright.sum() <= ((peaks > 0) & ~bright).sum()
+    if few_images or above < _STRAY_SHARE * np.count_nonzero(x > 0):
         row = int(bright.argmax())
         raise InputError(
-            f"most images of {name} have pixels from 0 to 1, but row {row} has one of "
+            f"{name} has mostly pixels from 0 to 1, but row {row} has one of "
             f"{peaks[row]:g}. Put all images on one scale, or drop such rows."
         )
 

@@ -76,11 +76,11 @@ class Run:
         return self._runner.apply(self.model.embed, self._inputs(x))
 
     def reconstruct(self, x: Any) -> Array:
-        """Raw inputs as the model redraws them: `(N, C, H, W)`, with pixels in [0, 1]."""
+        """Raw inputs as the model redraws them: pixels in [0, 1], or standardised features."""
         return self._runner.apply(self.model.reconstruct, self._inputs(x))
 
     def sample(self, count: int, seed: int = 0) -> Array:
-        """New images from a generative model: `(count, C, H, W)`, with pixels in [0, 1]."""
+        """New inputs from a generative model, in the units of `reconstruct`."""
         if count < 1 or seed < 0:
             raise InputError(f"sample needs a count from 1 and a seed from 0, got {count}, {seed}")
         return self._runner.sample(count, seed)

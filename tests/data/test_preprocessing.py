@@ -126,11 +126,12 @@ def test_damaged_json_is_refused(change):
 
 
 @pytest.mark.parametrize("stray", [200, 1e6])
-def test_a_stray_pixel_does_not_darken_the_other_images(stray):
-    x = np.random.default_rng(0).random((5, 1, 9, 9))
+@pytest.mark.parametrize("rows", [slice(3, 4), slice(None)])
+def test_a_stray_pixel_does_not_darken_the_others(stray, rows):
+    x = np.random.default_rng(0).random((5, 1, 19, 9))
     trained = fit((255 * x).astype(np.uint8))
-    x[3, 0, 0, 0] = stray
-    with pytest.raises(InputError, match="pixels from 0 to 1, but row 3 has one of"):
+    x[rows, 0, 0, 0] = stray
+    with pytest.raises(InputError, match="pixels from 0 to 1, but row [03] has one of"):
         trained(x)
 
 
