@@ -1,5 +1,6 @@
-"""Capsule networks on a Gluon-style array framework. `import capsnet as mx` reads like MXNet 1.x.
+"""Capsule networks, Bayesian layers and VAEs on a Gluon-style array framework.
 
+`import capsnet as mx` reads like MXNet 1.x.
 Members load on first use, so that `import capsnet.kernels` and `capsnet --help` stay light.
 """
 
