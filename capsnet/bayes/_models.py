@@ -25,6 +25,9 @@ from capsnet.nd import NDArray
 from capsnet.nd._op import op
 from capsnet.nd._streams import keyed
 
+# The numbers of training rows at which the defaults change.
+_TINY, _LARGE, _HUGE = 200, 4000, 200_000
+
 
 class _Bayesian(Model):
     """Hidden layers, an output layer and a likelihood. A subclass gives the first layers."""
@@ -147,7 +150,7 @@ def _likelihood(spec: Spec, options: TableOptions) -> tuple[Likelihood, int]:
         return Categorical(options.estimator), len(spec.classes)
     if options.noise == "homoscedastic":
         return Homoscedastic(len(spec.targets)), len(spec.targets)
-    return Heteroscedastic(), 2 * len(spec.targets)
+    return Heteroscedastic(len(spec.targets), options.noise_floor), 2 * len(spec.targets)
 
 
 def _check_task(spec: Spec) -> None:
@@ -186,7 +189,7 @@ class DVI(_Bayesian):
     def defaults_for(cls, spec: Spec, given: Mapping[str, Any]) -> Mapping[str, object]:
         """A small table needs about as many steps as a large one, and so more passes."""
         rows = spec.train_size
-        batch_size = given.get("batch_size", 64 if rows < 4000 else 128 if rows < 200_000 else 512)
+        batch_size = given.get("batch_size", 64 if rows < _LARGE else 128 if rows < _HUGE else 512)
         # A step moves a unit by the rate times the number of its inputs.
         chosen = {"batch_size": batch_size, "lr": min(0.02, 2 / math.prod(spec.shape))}
         if len(spec.shape) > 1:
@@ -197,7 +200,7 @@ class DVI(_Bayesian):
         steps = min(max(4 * rows, 8000), 16_000)
         needed = max(3, math.ceil(steps / math.ceil(rows / batch_size)))
         # A handful of validation rows would often pick an early, overconfident epoch.
-        epochs = 2 if rows < 200 else 20
+        epochs = 2 if rows < _TINY else 20
         passes = given.get("passes", math.ceil(needed / epochs))
         return chosen | {"epochs": min(epochs, math.ceil(needed / passes)), "passes": passes}
 

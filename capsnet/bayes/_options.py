@@ -22,6 +22,9 @@ class TableOptions:
     noise: Literal["heteroscedastic", "homoscedastic"] = setting(
         "heteroscedastic", "regression: whether the noise depends on the input", fixed=True
     )
+    noise_floor: float = setting(
+        0.0, "heteroscedastic: share of the typical noise variance to add", minimum=0, fixed=True
+    )
     estimator: Estimator = setting("bound", "classes: the expected log-likelihood's formula")
     prior: PriorName = setting("empirical", "the weights' prior")
     prior_variance: ScaleName | float = setting("wider_he", "the prior's variance, or its name")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from capsnet import init
+from capsnet import autograd, init
 from capsnet.bayes._gaussian import Value, diagonal, variances
 from capsnet.bayes._likelihood import Likelihood, outputs_of
 from capsnet.context import Array, array_module, using
@@ -24,15 +24,41 @@ class Heteroscedastic(Likelihood):
     The net has 2 T outputs: the T means m, then the T log noise variances ℓ. For each target,
 
         E log p(y) = -½ [log 2π + ⟨ℓ⟩ + exp(½ Var ℓ - ⟨ℓ⟩) (Var m + (⟨m⟩ - Cov(m, ℓ) - y)²)]
+
+    Where rows are few, ℓ can sink too low in places. So the predictive adds the share `floor` of
+    the typical noise variance, whose logarithm `typical` is a running mean of ℓ in training mode.
+    Its size is `targets`, or with 0 that of the first batch.
     """
 
+    def __init__(self, targets: int = 0, floor: float = 0.0, **block: Any) -> None:
+        super().__init__(**block)
+        if not 0 <= floor < math.inf:
+            raise ValueError(f"floor must be 0 or more, got {floor}")
+        self._floor = float(floor)
+        if floor:
+            self.typical = self.params.get(
+                "typical",
+                shape=whole("targets", targets, 0),
+                init="zeros",
+                allow_deferred_init=True,
+                differentiable=False,
+            )
+
     def _expected(self, mean: NDArray, cov: NDArray | None, y: NDArray) -> NDArray:
-        return _heteroscedastic(mean, cov, _targets(mean, y, outputs_each=2))
+        y = _targets(mean, y, outputs_each=2)
+        if self._floor and autograd.is_training() and len(y):
+            _follow(self._typical_for(y.shape[1]), mean)
+        return _heteroscedastic(mean, cov, y)
+
+    def _typical_for(self, targets: int) -> NDArray:
+        if self.typical.shape != (targets,):
+            self.typical.shape = targets
+        return self.typical.data()
 
     def predictive(self, outputs: Value) -> dict[str, NDArray]:
         """The Gaussian with the moments of y: "mean", "std", "model_std", "noise_std", "cov".
 
-        The noise variance is exp⟨ℓ⟩. What the doubt about ℓ adds to it counts as the model's.
+        The noise variance is exp⟨ℓ⟩ and the floor. What doubt about ℓ adds counts as the model's.
         """
         mean, cov = outputs_of(outputs)
         count, odd = divmod(mean.shape[-1], 2)
@@ -46,7 +72,10 @@ class Heteroscedastic(Likelihood):
                 spread = 0 if cov is None else variances(cov.raw)[:, count:]
                 expected = _exp(log_noise + 0.5 * spread)
             noise = _exp(log_noise)
-            return _predictive(mean, cov, noise, xp.maximum(expected - noise, 0))
+            doubt = xp.maximum(expected - noise, 0)
+            if self._floor:
+                noise += self._floor * _exp(self._typical_for(count).raw)
+            return _predictive(mean, cov, noise, doubt)
 
 
 class Homoscedastic(Likelihood):
@@ -104,6 +133,15 @@ def _targets(mean: NDArray, y: NDArray, *, outputs_each: int) -> NDArray:
             f"got {y.shape} and {(rows, outputs)}"
         )
     return table
+
+
+@op
+def _follow(typical: NDArray, outputs: NDArray) -> None:
+    """Moves `typical` a tenth of the way to the batch's mean log noise variance."""
+    check_alike(typical, outputs)
+    rows = outputs.raw.reshape(-1, 2 * len(typical))
+    typical.raw *= 0.9
+    typical.raw += rows[:, len(typical) :].sum(axis=0) * (0.1 / len(rows))
 
 
 @op

@@ -78,6 +78,25 @@ def test_gradients(rng, name, kind):
     check_gradients(lambda: likelihood(outputs, y), arrays, arrays[-1:] * (kind == "full"))
 
 
+@pytest.mark.parametrize("shape", [(2, 4), (1, 2, 4)])
+def test_the_floor_is_a_share_of_the_noise_that_is_typical_in_training(shape):
+    likelihood = bayes.Heteroscedastic(floor=0.25)
+    likelihood.initialize()
+    variances = np.array([[1, 1e-4], [4, 100]])
+    outputs, y = (
+        nd.array(np.log([[1, 1, *row] for row in variances])).reshape(shape),
+        nd.ones((2, 2)),
+    )
+    with autograd.train_mode():
+        for _ in range(150):
+            expected = likelihood(outputs, y)
+    likelihood(5 * outputs, y)
+    assert_close(expected, bayes.Heteroscedastic()(outputs, y))
+    answers = likelihood.predictive(outputs)
+    for name in ("noise_std", "std"):
+        assert_close(answers[name] ** 2, variances + 0.25 * np.array([2, 0.1]), rtol=1e-5)
+
+
 @pytest.mark.parametrize(("log_noise", "var"), [(-200, 0), (200, 0), (0, 1e4)])
 def test_an_outlier_that_would_overflow_leaves_everything_finite(log_noise, var):
     outputs = bayes.Gaussian(nd.array([[0, log_noise]]), nd.array([[1, var]]))

@@ -26,7 +26,7 @@ def results(spec, options, ctx, no_sync):
 @pytest.mark.parametrize(
     ("spec", "options"),
     [
-        (TABLE, {"prior": "laplace"}),
+        (TABLE, {"prior": "laplace", "noise_floor": 0.1}),
         (TABLE, {"noise": "homoscedastic", "activation": "heaviside", "prior_every": 1}),
         (CLASSES, {"prior": "gaussian", "estimator": "taylor"}),
         (CLASSES, {"inference": "mean"}),

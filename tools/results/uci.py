@@ -70,6 +70,12 @@ def _cut(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return numbers[:size], numbers[size:]
 
 
+def recipe(name: str, rows: int) -> Record:
+    """What differs from the defaults of `dvi`."""
+    floor = 0.1 if rows < 4000 else 0.0
+    return {"hidden": SETS[name].hidden, "valid_fraction": 0, "noise_floor": floor}
+
+
 def measure(train: Rows, held_out: Rows, settings: Record, seed: int) -> Record:
     """Trains on all of `train`, and only then looks at `held_out`."""
     started = time.process_time()
@@ -163,8 +169,9 @@ def main(
     out.mkdir(parents=True, exist_ok=True)
     lines, met = [COLUMNS, ["---"] * len(COLUMNS)], []
     for name, rows in data.items():
-        settings = {"hidden": SETS[name].hidden, "valid_fraction": 0}
-        settings |= dict(change.partition("=")[::2] for change in changes)
+        settings = recipe(name, len(rows[0])) | dict(
+            change.partition("=")[::2] for change in changes
+        )
         count = min(splits or math.inf, SETS[name].splits)
         try:
             records = run_set(rows, name, settings, validate, count, out / f"{name}.json")
