@@ -73,7 +73,8 @@ def _flat_views(weight: Array, grad: Array, mean: Array, var: Array) -> tuple[Ar
     if not isinstance(weight, np.ndarray) or weight.dtype.char not in "fd":
         return ()
     if not weight.strides == grad.strides == mean.strides == var.strides:
-        return ()
+        # An axis of length 1, such as a grey image's channels, may have any stride.
+        return _flat_views(*map(np.squeeze, (weight, grad, mean, var))) if 1 in weight.shape else ()
     if (flat := weight.ravel("K")).flags.owndata:  # a copy
         return ()
     return flat, grad.ravel("K"), mean.ravel("K"), var.ravel("K")
