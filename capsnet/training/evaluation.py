@@ -33,6 +33,8 @@ def evaluate(runner: Runner, part: Part, step: int) -> dict[str, Any]:
 
 def slow_figures(runner: Runner, part: Part, on_rows: Callable[[int], object]) -> dict[str, float]:
     """The means of the model's `slow_terms`. `on_rows` hears how many rows each batch had."""
+    if not _overrides(runner.model, "slow_terms"):
+        return {}
     means = Means()
     for number, batch in enumerate(evaluation_batches(part, runner.settings.batch_size)):
         with runner.scope(Stream.EVALUATION, number):
@@ -49,8 +51,12 @@ def slow_figures(runner: Runner, part: Part, on_rows: Callable[[int], object]) -
 
 def _worth_keeping(model: Model, outputs: Mapping[str, NDArray]) -> dict[str, Array]:
     """Other predictions may be as large as the data, and only a summary would read them."""
-    summarizes = type(model).summarize is not Model.summarize
+    summarizes = _overrides(model, "summarize")
     return {name: each.raw for name, each in outputs.items() if summarizes or name in _SCORED}
+
+
+def _overrides(model: Model, method: str) -> bool:
+    return getattr(type(model), method) is not getattr(Model, method)
 
 
 def _joined(blocks: list[Array]) -> Array:
