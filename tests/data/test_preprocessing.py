@@ -131,7 +131,7 @@ def test_a_stray_pixel_does_not_darken_the_others(stray, rows):
     x = np.random.default_rng(0).random((5, 1, 19, 9))
     trained = fit((255 * x).astype(np.uint8))
     x[rows, 0, 0, 0] = stray
-    with pytest.raises(InputError, match="pixels from 0 to 1, but row [03] has one of"):
+    with pytest.raises(InputError, match=r"pixels from 0 to 1, but row [03] has one of"):
         trained(x)
 
 
