@@ -16,8 +16,8 @@ from capsnet.errors import InputError
 
 if TYPE_CHECKING:
     from capsnet.model import Model
-    from capsnet.training.run import Run
-    from capsnet.training.splits import Data
+    from capsnet.training._run import Run
+    from capsnet.training._splits import Data
 
 __all__ = ["load", "train"]
 
@@ -90,8 +90,8 @@ def train_with(
 ) -> Run:
     """`train` for settings whose names come from a user, and so must not be taken for keywords."""
     from capsnet import parallel
-    from capsnet.training import resuming, start
-    from capsnet.training.signals import Signals
+    from capsnet.training import _resuming, _start
+    from capsnet.training._signals import Signals
 
     world = parallel.world()
     with Signals().handled() as signals:
@@ -99,17 +99,17 @@ def train_with(
             with world._together():
                 given, model_class = _for_a_new_run(settings, model, config)
             folder = _path(out) if out else None
-            return start.train(model_class, given, folder, callbacks, signals, verbose)
+            return _start.train(model_class, given, folder, callbacks, signals, verbose)
         with world._together():
             if out or config:
                 raise InputError(
                     "a resumed run keeps its own folder and settings. Leave out --out and --config."
                 )
-        with resuming.opened(_path(resume)) as stopped:
+        with _resuming.opened(_path(resume)) as stopped:
             with world._together():
                 name, model_class = _choose_model(model, stopped.settings.get("model"), resume)
             changes = {**settings, "model": name}
-            return start.resume(model_class, changes, stopped, callbacks, signals, verbose)
+            return _start.resume(model_class, changes, stopped, callbacks, signals, verbose)
 
 
 def _for_a_new_run(
@@ -118,15 +118,15 @@ def _for_a_new_run(
     config: str | os.PathLike[str] | None,
 ) -> tuple[dict[str, Any], type[Model]]:
     from capsnet.data import Reading
-    from capsnet.training import earlier
-    from capsnet.training.settings import read_config
-    from capsnet.training.splits import is_table
+    from capsnet.training import _earlier
+    from capsnet.training._settings import read_config
+    from capsnet.training._splits import is_table
 
     filed = {} if config is None else read_config(_path(config))
     given = {**filed, **settings}
     named, file = filed.get("model"), config
     if model is None and named is None:
-        named, file = earlier.model_name(given), given.get("init_from")
+        named, file = _earlier.model_name(given), given.get("init_from")
     if model is None and named is None:
         reading = Reading(x_key=str(given["x_key"]) if given.get("x_key") else None)
         model = "dvi" if is_table(given.get("data"), reading) else "capsnet"
@@ -157,11 +157,11 @@ def load_with(
     verbose: bool = True,
 ) -> Run:
     """`load`, as `train_with` is `train`."""
-    from capsnet.training import checkpoint, folder
-    from capsnet.training.reopen import reopen
+    from capsnet.training import _checkpoint, _folder
+    from capsnet.training._reopen import reopen
 
     path = _path(run)
-    stored = checkpoint.read(folder.find_checkpoint(path))
+    stored = _checkpoint.read(_folder.find_checkpoint(path))
     name, model_class = _choose_model(model, stored.settings.get("model"), path)
     return reopen(path, stored, model_class, {"device": "auto", **settings, "model": name}, verbose)
 
@@ -171,7 +171,7 @@ def _choose_model(
 ) -> tuple[str, type[Model]]:
     """The name and class of the model that was `asked` for, or else of the one a file names."""
     from capsnet.model import Model
-    from capsnet.training.settings import suggest
+    from capsnet.training._settings import suggest
 
     if asked is None:
         asked = str(filed)

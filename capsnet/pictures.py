@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from capsnet.context import Array, to_host
 from capsnet.errors import InputError
-from capsnet.formats.atomic import whole_file
+from capsnet.formats._atomic import whole_file
 
 __all__ = ["make_grid", "save_image"]
 

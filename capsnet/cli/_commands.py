@@ -131,14 +131,14 @@ def train(out: str | None, config: str | None, resume: str | None, **flags: Any)
     --model, images get capsnet and tables dvi. Under mpiexec or srun, all ranks train one model.
     """
     from capsnet import parallel
-    from capsnet.training import folder
+    from capsnet.training import _folder
 
     with parallel.world()._together():
         settings = settings_of(**flags)
     run = api.train_with(settings, settings.pop("model", None), out, config, resume)
     if parallel.world().rank == 0:
         report = _reports.finished(run)
-        folder.log(run.path, report)
+        _folder.log(run.path, report)
         _last_words(report)
 
 
@@ -177,16 +177,16 @@ def predict(run: str, inputs: tuple[str, ...], out: str | None, **flags: Any) ->
 
     An INPUT is a table, an image file, a folder of images, or a NumPy, HDF5 or TFRecord file.
     """
-    from capsnet.export import predictions
+    from capsnet.export import _predictions
 
     loaded = load_run(run, flags)
     if out:
         own = filter(None, (loaded.settings["data"], loaded.settings["test_data"]))
-        predictions.check_destination(Path(out), [*inputs, *own])
+        _predictions.check_destination(Path(out), [*inputs, *own])
     names, outputs = loaded.predict_files(inputs)
-    table = predictions.as_csv(names, outputs, loaded.classes, loaded.targets)
+    table = _predictions.as_csv(names, outputs, loaded.classes, loaded.targets)
     if out:
-        predictions.save_csv(Path(out), table)
+        _predictions.save_csv(Path(out), table)
         click.echo(out)
     else:
         click.echo(_reports.on_screen(table) if sys.stdout.isatty() else table, nl=False)

@@ -30,9 +30,9 @@ def convert(source: str, destination: str, **flags: Any) -> None:
     from dataclasses import fields
 
     from capsnet import data
-    from capsnet.formats.layout import Layout
-    from capsnet.training.data_settings import DataSettings
-    from capsnet.training.settings import _fill, suggest
+    from capsnet.formats._layout import Layout
+    from capsnet.training._data_settings import DataSettings
+    from capsnet.training._settings import _fill, suggest
 
     given = settings_of(**flags)
     readable = {field.name for field in (*fields(data.Reading), *fields(Layout))}

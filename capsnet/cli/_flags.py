@@ -9,7 +9,7 @@ from capsnet import api
 from capsnet.errors import InputError
 
 if TYPE_CHECKING:
-    from capsnet.training.run import Run
+    from capsnet.training._run import Run
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 

@@ -8,7 +8,7 @@ from capsnet._text import as_argument, printable
 from capsnet.api import MODELS
 
 if TYPE_CHECKING:
-    from capsnet.training.run import Run
+    from capsnet.training._run import Run
 
 
 def finished(run: "Run") -> str:
@@ -35,13 +35,13 @@ def _files(run: "Run") -> list[str]:
 
 
 def _result(run: "Run") -> str:
-    from capsnet.export import results
+    from capsnet.export import _results
 
     if not run.result and run._held_out:
         return f"trained for {run.epoch} epochs, with the test rows left to evaluate"
     if not run.result:
         return f"trained for {run.epoch} epochs, with no rows held out to measure the result on"
-    figures = ", ".join(map(" ".join, results.headlines(run.result).items()))
+    figures = ", ".join(map(" ".join, _results.headlines(run.result).items()))
     why = "the best in validation" if "valid_loss" in run.history[0] else "the last"
     return (
         f"{run.result['split']} {figures} on {run.result['count']:,} rows, "
@@ -51,9 +51,9 @@ def _result(run: "Run") -> str:
 
 def evaluation(figures: Mapping[str, Any]) -> str:
     """The figures of `Run.evaluate`, and below them a table of the classes or the targets."""
-    from capsnet.export import results
+    from capsnet.export import _results
 
-    tables = [list(map(list, results.overall(figures).items())), *results.breakdowns(figures)]
+    tables = [list(map(list, _results.overall(figures).items())), *_results.breakdowns(figures)]
     return "\n\n".join(_table([list(map(printable, row)) for row in rows]) for rows in tables)
 
 

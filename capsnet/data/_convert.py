@@ -23,8 +23,8 @@ from capsnet.data._source import Source, Stored, assemble
 from capsnet.data._survey import sample_of
 from capsnet.data._tables.source import is_table, open_tables
 from capsnet.errors import InputError
-from capsnet.formats import hdf5
-from capsnet.formats.tfrecord import has_tfrecord_name
+from capsnet.formats import _hdf5
+from capsnet.formats._tfrecord import has_tfrecord_name
 
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 
@@ -196,6 +196,6 @@ def _belongs_to(path: Path, source: Path) -> bool:
 
 
 def _is_checkpoint(path: Path) -> bool:
-    with suppress(InputError), hdf5.explaining(path), hdf5.open_hdf5(path) as file:
+    with suppress(InputError), _hdf5.explaining(path), _hdf5.open_hdf5(path) as file:
         return is_checkpoint(file)
     return False

@@ -10,7 +10,7 @@ from typing import IO
 
 from capsnet.data._catalogue import RemoteFile
 from capsnet.errors import InputError
-from capsnet.formats.atomic import whole_file
+from capsnet.formats._atomic import whole_file
 
 TIMEOUT_SECONDS = 20.0
 _CHUNK_BYTES = 1 << 16

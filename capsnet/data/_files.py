@@ -16,10 +16,10 @@ from capsnet.data._reading import Reading
 from capsnet.data._records import is_records, open_records
 from capsnet.data._source import Source, Stored, assemble
 from capsnet.errors import InputError
+from capsnet.formats._cifar import find_cifar_files, is_tar, read_cifar
+from capsnet.formats._idx import find_idx_files, is_idx, read_idx
 from capsnet.formats._reading import list_folder
-from capsnet.formats.cifar import find_cifar_files, is_tar, read_cifar
-from capsnet.formats.idx import find_idx_files, is_idx, read_idx
-from capsnet.formats.refusals import refuse_unread_kind
+from capsnet.formats._refusals import refuse_unread_kind
 
 # Where CIFAR's archive and torchvision put the files, below the folder that a user would name.
 _SUBFOLDERS = ("", "cifar-10-batches-bin", "raw", "cifar-10-batches-py")

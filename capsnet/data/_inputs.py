@@ -24,8 +24,8 @@ from capsnet.data._source import like_the_run
 from capsnet.data._tables.preprocessing import TablePreprocessing
 from capsnet.data._tables.source import read_one_table
 from capsnet.errors import InputError
+from capsnet.formats._image import IMAGE_SUFFIXES, read_content
 from capsnet.formats._reading import unreadable
-from capsnet.formats.image import IMAGE_SUFFIXES, read_content
 
 
 class _Input(NamedTuple):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from capsnet.data._images import as_array
 from capsnet.errors import InputError
-from capsnet.formats.refusals import check_classes
+from capsnet.formats._refusals import check_classes
 
 _NAMES_SHOWN = 12
 _WIDEST_GAP = 10

@@ -15,9 +15,9 @@ from capsnet.data._files import open_cifar, open_idx
 from capsnet.data._source import Source
 from capsnet.data._spool import cache_folder
 from capsnet.errors import InputError
+from capsnet.formats._cifar import find_cifar_files
+from capsnet.formats._idx import find_idx_files
 from capsnet.formats._reading import open_unzipped
-from capsnet.formats.cifar import find_cifar_files
-from capsnet.formats.idx import find_idx_files
 
 _CIFAR10_BATCHES = {*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin"}
 

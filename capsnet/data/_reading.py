@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from capsnet.errors import InputError
-from capsnet.formats.layout import Layout
+from capsnet.formats._layout import Layout
 
 BIT_DEPTHS = (8, 10, 12, 14, 16)
 _CHANNELS = {"auto": None, "grey": 1, "rgb": 3}

@@ -11,7 +11,7 @@ from typing import Any
 
 from capsnet._text import printable
 from capsnet.export import _fonts
-from capsnet.formats.atomic import whole_file
+from capsnet.formats._atomic import whole_file
 
 DPI = 100
 LABEL_SIZE = 9

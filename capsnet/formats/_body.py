@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from capsnet.errors import InputError
+from capsnet.formats._cells import read_number
 from capsnet.formats._header import Row, filled
-from capsnet.formats.cells import read_number
-from capsnet.formats.refusals import check_columns
+from capsnet.formats._refusals import check_columns
 
 BETWEEN_CELLS = "\0"
 """A column is kept as one string, which takes a fifth of the memory of a string for each cell."""

@@ -11,10 +11,10 @@ from pathlib import Path
 from statistics import mode
 
 from capsnet.errors import InputError
+from capsnet.formats._cells import read_number
 from capsnet.formats._header import HEAD_ROWS, Keys, Row, count_names, filled
+from capsnet.formats._layout import Layout
 from capsnet.formats._reading import open_unzipped
-from capsnet.formats.cells import read_number
-from capsnet.formats.layout import Layout
 
 # In order of preference: a comma is the likeliest to be part of a cell.
 _SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median_low
 from typing import NamedTuple, TypeAlias
 
-from capsnet.formats.cells import is_missing, name_key, read_number
+from capsnet.formats._cells import is_missing, name_key, read_number
 
 Row: TypeAlias = tuple[int, list[str]]
 """A row's number, from 1 as a spreadsheet shows it, and its cells."""

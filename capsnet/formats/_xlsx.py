@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from capsnet.errors import InputError
+from capsnet.formats._cells import as_text, name_key
 from capsnet.formats._header import HEAD_ROWS, Keys, Row, count_names, filled
 from capsnet.formats._reading import damaged, open_file
-from capsnet.formats.cells import as_text, name_key
 
 
 def is_xlsx(path: Path) -> bool:

@@ -11,10 +11,10 @@ import numpy as np
 from capsnet._text import printable
 from capsnet.context import Array, is_gpu_array, to_host
 from capsnet.errors import InputError
+from capsnet.formats._atomic import whole_file
+from capsnet.formats._mxnet import is_mxnet, read_mxnet, write_mxnet
+from capsnet.formats._npy import is_npy, is_npz, npz_keys, read_npy, read_npz
 from capsnet.formats._reading import open_file
-from capsnet.formats.atomic import whole_file
-from capsnet.formats.mxnet import is_mxnet, read_mxnet, write_mxnet
-from capsnet.formats.npy import is_npy, is_npz, npz_keys, read_npy, read_npz
 from capsnet.nd._array import NDArray
 
 FileName: TypeAlias = str | os.PathLike[str]

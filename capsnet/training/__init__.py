@@ -1,1 +1,3 @@
-"""The one training loop, with its settings, run folder and checkpoints."""
+"""The one training loop, with its settings, run folder and checkpoints. `capsnet.api` calls it."""
+
+__all__: list[str] = []

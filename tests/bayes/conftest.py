@@ -1,11 +1,11 @@
 import pytest
 
-from capsnet.export import events
-from capsnet.training import drawing
+from capsnet.export import _events
+from capsnet.training import _drawing
 
 
 @pytest.fixture(autouse=True)
 def _no_pictures(monkeypatch):
     """Drawing them would take longer than these tests' training."""
-    monkeypatch.setattr(drawing, "at_end", lambda run, shown: ([], None))
-    monkeypatch.setattr(events, "is_installed", lambda: False)
+    monkeypatch.setattr(_drawing, "at_end", lambda run, shown: ([], None))
+    monkeypatch.setattr(_events, "is_installed", lambda: False)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from capsnet.kernels import _capacity
-from capsnet.training import hardware
+from capsnet.training import _hardware
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.training.helpers import save_toy, toy_images, tree
 
@@ -128,7 +128,7 @@ def test_a_net_too_large_for_memory_is_refused_before_it_is_allocated(refusal):
 
 
 def test_a_batch_too_large_for_memory_is_told_the_size_that_fits(refusal, monkeypatch, tmp_path):
-    monkeypatch.setattr(hardware, "memory_size", lambda ctx: 1_000_000)
+    monkeypatch.setattr(_hardware, "memory_size", lambda ctx: 1_000_000)
     train = ("train", "--data", "good.npz", "--out", tmp_path, *TINY_FLAGS, "--batch-size")
     fits = int(re.search(r"Lower batch_size to (\d+)", refusal(*train, 45))[1])
     refusal(*train, fits + 1)
@@ -140,4 +140,4 @@ def test_a_containers_limit_counts_as_the_memory(monkeypatch, tmp_path):
     limits[0].write_text("max\n")
     limits[1].write_text("123456\n")
     monkeypatch.setattr(_capacity, "_CONTAINER_LIMITS", limits)
-    assert hardware.memory_size(hardware.cpu()) == 123456
+    assert _hardware.memory_size(_hardware.cpu()) == 123456

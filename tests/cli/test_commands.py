@@ -16,7 +16,7 @@ from PIL import Image
 import capsnet
 from capsnet.cli import main
 from capsnet.kernels import _backend
-from capsnet.training import hardware, loop
+from capsnet.training import _hardware, _loop
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.small_models import small_videos
 from tests.training.helpers import CLASSES, same_arrays, save_toy, toy_images, weights_of
@@ -185,8 +185,8 @@ def test_info():
 
 
 def test_train_warns_of_missing_kernels_and_of_an_unused_gpu(run, monkeypatch):
-    monkeypatch.setattr(hardware, "why_not_native", lambda: "no compiler")
-    monkeypatch.setattr(hardware.shutil, "which", lambda name: name)
+    monkeypatch.setattr(_hardware, "why_not_native", lambda: "no compiler")
+    monkeypatch.setattr(_hardware.shutil, "which", lambda name: name)
     monkeypatch.setitem(sys.modules, "cupy", None)
     again = ("train", "--config", run / "config.json", "--epochs", 1, "--device")
     said = capsnet_command(*again, "auto").stderr
@@ -222,12 +222,12 @@ def test_a_run_that_diverges_ends_with_status_1(run):
 def test_a_run_that_is_cut_short_keeps_its_finished_epochs(
     run, monkeypatch, failure, status, message
 ):
-    def batches(runner, part, epoch, done, real=loop.epoch_batches):
+    def batches(runner, part, epoch, done, real=_loop.epoch_batches):
         if epoch == 2:
             raise failure
         return real(runner, part, epoch, done)
 
-    monkeypatch.setattr(loop, "epoch_batches", batches)
+    monkeypatch.setattr(_loop, "epoch_batches", batches)
     result = capsnet_command("train", "--config", run / "config.json", status=status)
     assert message in result.stderr
     assert capsnet.load("runs/capsnet-1/last.h5").epoch == 2

@@ -13,11 +13,11 @@ from capsnet.api import MODELS
 from capsnet.kernels._backend import watch_bodies
 from capsnet.kernels._conv import face
 from capsnet.kernels._conv.plan import best_tile
-from capsnet.training import loop
-from capsnet.training.evaluation import evaluate
-from capsnet.training.preparing import prepare
-from capsnet.training.run import Run
-from capsnet.training.stepping import Stepper
+from capsnet.training import _loop
+from capsnet.training._evaluation import evaluate
+from capsnet.training._preparing import prepare
+from capsnet.training._run import Run
+from capsnet.training._stepping import Stepper
 from tests.small_models import SMALL, small_data, small_videos
 from tests.training.helpers import UNDRAWN, steps_without_sync, weights_of
 from tools.gpu.noise import same_noise_everywhere
@@ -54,7 +54,7 @@ def test_a_model_trains_and_serves_as_on_the_cpu(case, cupy, no_sync, tmp_path, 
 
     def outputs(run):
         figures = run._runner.figures(run._held_out[1])
-        measured = loop.numbers(run.evaluate())
+        measured = _loop.numbers(run.evaluate())
         return run.predict(x[:5]) | figures | measured | {"embedding": run.embed(x[:5])}
 
     on_cpu = train("cpu", **UNDRAWN)

@@ -11,8 +11,8 @@ from PIL import Image
 from capsnet.data import Rows, is_table
 from capsnet.data._tables.source import open_tables
 from capsnet.errors import InputError
-from capsnet.formats.layout import Layout
-from capsnet.formats.refusals import refuse_unread_kind
+from capsnet.formats._layout import Layout
+from capsnet.formats._refusals import refuse_unread_kind
 from tests.data.stores import X, Y, labels_of, opened, save_hdf5, shrink_limits
 from tests.formats.samples import count_refusals, saved, write
 

@@ -10,9 +10,9 @@ from PIL import Image
 
 from capsnet.export import _fonts
 from capsnet.export._canvas import label, pixels_wide
-from capsnet.export.confusion import save_confusion
-from capsnet.export.curves import save_curves
-from capsnet.export.mistakes import Mistake, most_confident, save_mistakes, thumbnail
+from capsnet.export._confusion import save_confusion
+from capsnet.export._curves import save_curves
+from capsnet.export._mistakes import Mistake, most_confident, save_mistakes, thumbnail
 
 ODD_NAMES = (r"$\x^$", "two\nlines", "猫", "犬", "caf\udce9", "long-" * 40 + "end")
 

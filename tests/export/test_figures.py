@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from capsnet.export.curves import save_curves
-from capsnet.export.figures import save_figure
+from capsnet.export._curves import save_curves
+from capsnet.export._figures import save_figure
 
 
 def test_a_grid_keeps_its_rows_and_clips_its_values(tmp_path):

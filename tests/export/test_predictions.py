@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pytest
 
-from capsnet.export.predictions import as_csv
+from capsnet.export._predictions import as_csv
 
 
 def read(table):

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from capsnet.formats.atomic import whole_file
+from capsnet.formats._atomic import whole_file
 
 
 def test_the_target_appears_only_at_the_end(tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from capsnet.formats.cells import as_text, name_key, read_number
+from capsnet.formats._cells import as_text, name_key, read_number
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from capsnet.errors import InputError
-from capsnet.formats.cifar import read_cifar
+from capsnet.formats._cifar import read_cifar
 from tests.formats.samples import cifar_bytes, count_refusals, pixels, tar_bytes, write
 
 IMAGES = pixels(4, 3, 32, 32)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from capsnet.errors import InputError
-from capsnet.formats.idx import find_idx_files, read_idx
+from capsnet.formats._idx import find_idx_files, read_idx
 from tests.formats.samples import IDX_CODES, count_refusals, idx_bytes, pixels, write
 
 VALID = idx_bytes(pixels(3, 4, 5))

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from capsnet.errors import InputError
-from capsnet.formats.image import decode_image, image_size, read_image
+from capsnet.formats._image import decode_image, image_size, read_image
 from tests.formats.samples import count_refusals, pixels, saved
 
 

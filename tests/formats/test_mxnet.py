@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from capsnet.formats import mxnet
-from capsnet.formats.mxnet import is_mxnet, read_mxnet, write_mxnet
+from capsnet.formats import _mxnet
+from capsnet.formats._mxnet import is_mxnet, read_mxnet, write_mxnet
 from tests.formats.refusing import refused_without_allocating
 from tests.formats.samples import count_refusals, pixels, write
 
@@ -96,7 +96,7 @@ class Blocks:
 
 
 def test_rows_are_written_in_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(mxnet, "_BLOCK_BYTES", 20)
+    monkeypatch.setattr(_mxnet, "_BLOCK_BYTES", 20)
     blocks = Blocks(pixels(7, 6), (7, 6))
     write_mxnet(tmp_path / "file", [blocks])
     assert blocks.asked == [(0, 3), (3, 6), (6, 7)]

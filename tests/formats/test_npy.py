@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from capsnet.errors import InputError
-from capsnet.formats.npy import npz_keys, read_npy, read_npz
+from capsnet.formats._npy import npz_keys, read_npy, read_npz
 from tests.formats.samples import count_refusals, pixels, saved
 
 ARRAY = pixels(3, 4, 5)

@@ -9,8 +9,8 @@ import openpyxl
 import pytest
 
 from capsnet.errors import InputError
-from capsnet.formats.layout import Layout
-from capsnet.formats.table import is_table_file, read_table
+from capsnet.formats._layout import Layout
+from capsnet.formats._table import is_table_file, read_table
 from tests.formats.samples import count_refusals, saved
 
 PLAIN = "a,b,c\n1.5,x,3\n2.5,y,4\n3.5,x,5\n"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from capsnet.errors import InputError
-from capsnet.formats.tfrecord import is_tfrecord, read_examples, write_examples
+from capsnet.formats._tfrecord import is_tfrecord, read_examples, write_examples
 from tests.formats.records import REAL, framed, payload_of, records
 from tests.formats.refusing import refused_without_allocating
 from tests.formats.samples import count_refusals, idx_bytes, mutations, pixels, tar_bytes, write

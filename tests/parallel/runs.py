@@ -14,7 +14,7 @@ import pytest
 
 import capsnet
 from capsnet import InputError, RunError, parallel
-from capsnet.training import checkpoint, loop
+from capsnet.training import _checkpoint, _loop
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.data.lazy import Watched
 from tests.parallel.models import Noisy, Plain, Spoilt, is_last_rank
@@ -109,7 +109,7 @@ def _small(name):
 def check_each_rank_reads_its_own_rows(world):
     runner = train(Plain, epochs=1)._runner
     rows = Watched(DATA[0].transpose(0, 3, 1, 2))
-    batches = list(loop.epoch_batches(runner, capsnet.data.Part(rows, DATA[1], "toy"), 0))
+    batches = list(_loop.epoch_batches(runner, capsnet.data.Part(rows, DATA[1], "toy"), 0))
     reads = np.bincount(np.concatenate(rows.reads), minlength=34)
     assert reads.sum() == sum(map(len, batches)) <= 34 / world.size + len(batches)
     assert world.sum(reads).tolist() == [1] * 34
@@ -142,7 +142,7 @@ def check_a_signal_to_one_rank_saves_and_resumes_exactly(world):
     for step, number in [(2, signal.SIGINT), (7, signal.SIGTERM)]:
         with pytest.raises(KeyboardInterrupt, match="resume"):
             train(Noisy, optimizer="adam", out=number.name, callbacks=signal_at(step, number))
-        assert checkpoint.read(Path(number.name) / "last.h5").place.step == step
+        assert _checkpoint.read(Path(number.name) / "last.h5").place.step == step
         assert same_arrays(weights_of(resume(Noisy, number.name)), weights_of(wanted))
 
 
@@ -184,7 +184,7 @@ def check_one_ranks_trouble_before_training_reaches_all(world):
 def check_a_full_disk_on_rank_0_reaches_all(world):
     full = OSError(28, "No space left on device")
     with (
-        patch.object(checkpoint, "write", side_effect=full),
+        patch.object(_checkpoint, "write", side_effect=full),
         pytest.raises(RunError, match="No sp"),
     ):
         train(Plain)

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 
-from capsnet.training import checkpoint
+from capsnet.training import _checkpoint
 from tests.parallel.launching import MOST_SECONDS, ended, launch, needs_mpi, started
 from tests.training.helpers import save_toy
 
@@ -32,7 +32,7 @@ def signalled(folder, number, step):
 
 def test_a_run_outlives_every_way_of_losing_a_rank(tmp_path):
     def saved(run="run"):
-        return checkpoint.read(tmp_path / run / "last.h5")
+        return _checkpoint.read(tmp_path / run / "last.h5")
 
     save_toy(tmp_path / "toy.npz")
     job = launch(2, *NEW, "--out", "run", cwd=tmp_path, MISHAP="3 bug")

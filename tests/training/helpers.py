@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import pytest
 
-from capsnet.training import events, loop
+from capsnet.training import _events, _loop
 
 CLASSES = ("cat", "dog", "eel")
 UNDRAWN = {"report": False, "tensorboard": False}
@@ -55,7 +55,7 @@ def save_toy(path, **changes):
 @contextmanager
 def steps_without_sync(no_sync):
     """Puts each epoch under `no_sync`, from its first batch to its last. Lists their sizes."""
-    sizes, epoch_batches = [], loop.epoch_batches
+    sizes, epoch_batches = [], _loop.epoch_batches
 
     def guarded(*arguments):
         scopes.enter_context(no_sync())
@@ -65,9 +65,9 @@ def steps_without_sync(no_sync):
         scopes.close()
 
     with pytest.MonkeyPatch.context() as patch, ExitStack() as scopes:
-        patch.setattr(loop, "epoch_batches", guarded)
-        patch.setattr(loop, "_SECONDS_BETWEEN_READS", np.inf)
-        patch.setattr(events, "_SECONDS_BETWEEN_READS", np.inf)
+        patch.setattr(_loop, "epoch_batches", guarded)
+        patch.setattr(_loop, "_SECONDS_BETWEEN_READS", np.inf)
+        patch.setattr(_events, "_SECONDS_BETWEEN_READS", np.inf)
         yield sizes
 
 

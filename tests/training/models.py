@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import capsnet
 from capsnet import autograd, gluon, nd
-from capsnet.training import checkpoint
+from capsnet.training import _checkpoint
 from tests.training.helpers import UNDRAWN, toy_images
 
 
@@ -114,7 +114,7 @@ def outcome(folder):
     """All of a run's files but for the times in them, and the settings."""
     found = {}
     for name in ("best.h5", "last.h5"):
-        stored = checkpoint.read(Path(folder, name), with_optimizer=True)
+        stored = _checkpoint.read(Path(folder, name), with_optimizer=True)
         arrays = stored.parameters | (stored.optimizer or {})
         found[name] = stored.place.step, {key: array.tobytes() for key, array in arrays.items()}
     rows = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())

@@ -8,7 +8,7 @@ import pytest
 
 import capsnet
 from capsnet import InputError, RunError, autograd, nd
-from capsnet.training import checkpoint
+from capsnet.training import _checkpoint
 from tests.training.helpers import toy_images, weights_of
 from tests.training.models import Slope, at_step, outcome, resume, scripted, signal_at, train
 
@@ -60,7 +60,7 @@ def test_the_history_and_the_report_say_that_the_run_went_back():
 
 def test_the_moments_start_afresh_and_the_schedule_goes_on():
     run = train(failing([5]), out="run", schedule="step", decay=0.5)
-    state = checkpoint.read(Path("run/last.h5"), with_optimizer=True).optimizer
+    state = _checkpoint.read(Path("run/last.h5"), with_optimizer=True).optimizer
     assert (state["num_update"], state["weight.updates"]) == (8, 4)
     np.testing.assert_allclose(state["weight.mean"], SLOPE * (1 - 0.9**4), rtol=1e-5)
     assert run.history[1]["lr"] == pytest.approx(0.001 * 0.5 * 0.25)
@@ -111,7 +111,7 @@ def test_a_resumed_run_keeps_its_lowered_rate():
 def test_a_signal_right_after_a_bad_step_saves_a_good_state():
     with pytest.raises(KeyboardInterrupt):
         train(failing([5]), callbacks=[signal_at(6)], **PLAIN)
-    place = checkpoint.read(Path("run/last.h5")).place
+    place = _checkpoint.read(Path("run/last.h5")).place
     assert (place.step, place.recoveries) == (4, 1)
 
 

@@ -10,9 +10,9 @@ import capsnet
 from capsnet import InputError
 from capsnet.capsules import CapsNet
 from capsnet.data import Part
-from capsnet.training import plots
-from capsnet.training.contract import TASK_FIGURES
-from capsnet.training.mistakes import find_mistakes
+from capsnet.training import _plots
+from capsnet.training._contract import TASK_FIGURES
+from capsnet.training._mistakes import find_mistakes
 from capsnet.vae import VAE
 from tests.manual import blocks, executed, text_of
 from tests.training.helpers import save_toy, toy_images, tree
@@ -126,7 +126,7 @@ def test_a_figure_that_fails_costs_neither_the_run_nor_the_others(tmp_path, monk
         def figures(self, x, y):
             return super().figures(x, y) if not self.seen["figures"] else 1 / 0
 
-    monkeypatch.setattr(plots, "save_confusion", lambda path, **rows: Path("/").read_text())
+    monkeypatch.setattr(_plots, "save_confusion", lambda path, **rows: Path("/").read_text())
     run = train(toy_images(30), tmp_path, Fragile, report=True)
     assert names(run.pictures) == ["curves.png", "mistakes.png"]
     assert run.report.is_file()

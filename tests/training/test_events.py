@@ -9,9 +9,9 @@ from PIL import Image
 
 import capsnet
 from capsnet import InputError, RunError
-from capsnet.export import events
-from capsnet.training import loop
-from capsnet.training.measures import Means
+from capsnet.export import _events
+from capsnet.training import _loop
+from capsnet.training._measures import Means
 from tests.training.helpers import same_arrays, toy_images, tree, weights_of
 from tests.training.watched import Watched, train
 
@@ -69,7 +69,7 @@ def test_a_long_run_is_pictured_ten_times_and_trains_as_without_a_log(tmp_path):
 def test_no_step_reads_its_figures_from_the_device(tmp_path, monkeypatch):
     reads, counts, read_means = [], [], Means.read
     monkeypatch.setattr(Means, "read", lambda means: reads.append(1) or read_means(means))
-    monkeypatch.setattr("capsnet.training.events._SECONDS_BETWEEN_READS", float("inf"))
+    monkeypatch.setattr("capsnet.training._events._SECONDS_BETWEEN_READS", float("inf"))
 
     class Listener:
         def on_step(self, run, terms):
@@ -85,7 +85,7 @@ def test_the_steps_before_a_divergence_are_kept(tmp_path, monkeypatch):
         def loss(self, x, y, step):
             return {"loss": super().loss(x, y, step)["loss"] * (float("inf") if step == 3 else 1)}
 
-    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_READS", float("inf"))
+    monkeypatch.setattr(_loop, "_SECONDS_BETWEEN_READS", float("inf"))
     with pytest.raises(RunError, match="diverged"):
         train(DATA, tmp_path, Diverging, tensorboard=True, log_every=1)
     assert points(read(tmp_path), "step/loss")[4] == float("inf")
@@ -130,7 +130,7 @@ def test_a_log_that_cannot_be_written_costs_one_warning(tmp_path, capsys):
 
 def test_without_the_extra_only_asking_for_a_log_is_an_error(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard", None)
-    assert not events.is_installed()
+    assert not _events.is_installed()
     with pytest.raises(InputError, match="pip install tensorboard"):
         train(DATA, tmp_path / "run", tensorboard=True)
     assert tree(tmp_path) == {}

@@ -7,7 +7,7 @@ import pytest
 
 import capsnet
 from capsnet import InputError, autograd, nd
-from capsnet.training import loop, measures, scoring
+from capsnet.training import _loop, _measures, _scoring
 from tests.training.helpers import (
     TINY,
     same_arrays,
@@ -89,7 +89,7 @@ def test_figures_are_means_over_rows_and_the_short_batch_counts():
 
 def test_the_figures_of_a_classifier():
     labels, predicted = np.array([0, 0, 0, 1, 2]), np.array([0, 0, 1, 1, 1])
-    assert scoring.classification(predicted, labels, "abcd") == {
+    assert _scoring.classification(predicted, labels, "abcd") == {
         "accuracy": 3 / 5,
         "balanced_accuracy": (2 / 3 + 1 + 0) / 3,
         "per_class": {
@@ -103,8 +103,8 @@ def test_the_figures_of_a_classifier():
 
 def test_figures_are_read_per_interval_not_per_step(monkeypatch):
     reads = []
-    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_READS", np.inf)
-    monkeypatch.setattr(measures, "to_host", lambda array: reads.append(1) or array)
+    monkeypatch.setattr(_loop, "_SECONDS_BETWEEN_READS", np.inf)
+    monkeypatch.setattr(_measures, "to_host", lambda array: reads.append(1) or array)
     train(Slope, batch_size=27)
     with_one_step = len(reads)
     train(Slope, batch_size=1)

@@ -11,10 +11,10 @@ import pytest
 import capsnet
 from capsnet import InputError, gluon
 from capsnet.data import Part, convert, open_source, split_validation
-from capsnet.export.mistakes import most_confident
-from capsnet.export.scatter._fields import fields_of
-from capsnet.training import scoring
-from capsnet.training.multi_hot import decode
+from capsnet.export._mistakes import most_confident
+from capsnet.export._scatter._fields import fields_of
+from capsnet.training import _scoring
+from capsnet.training._multi_hot import decode
 from tests.cli.running import capsnet_command
 from tests.small_models import SMALL
 from tests.training.helpers import multi_hot_images, toy_images
@@ -46,7 +46,7 @@ def test_decoding_takes_the_highest_scores_or_those_over_a_half():
 def test_a_row_is_right_as_a_whole_and_counts_for_each_class():
     labels = np.array([[1, 1, 0], [1, 0, 0], [0, 0, 0], [1, 1, 0]], bool)
     predicted = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 0], [0, 1, 1]], bool)
-    assert scoring.classification(predicted, labels, "abc") == {
+    assert _scoring.classification(predicted, labels, "abc") == {
         "accuracy": 0.5,
         "balanced_accuracy": pytest.approx(5 / 6),
         "per_class": {

@@ -8,7 +8,7 @@ import pytest
 
 import capsnet
 from capsnet import InputError, RunError, autograd, gluon, nd
-from capsnet.training import loop, measures, uploads
+from capsnet.training import _loop, _measures, _uploads
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.manual import blocks, executed
 from tests.training.helpers import UNDRAWN, same_arrays, steps_without_sync, toy_images, weights_of
@@ -92,7 +92,7 @@ def test_every_command_keeps_to_the_second_gpu(standin):
 
 def test_the_figures_and_the_held_back_count_come_in_one_read(cupy, no_sync, monkeypatch):
     reads = []
-    monkeypatch.setattr(measures, "to_host", lambda array: reads.append(array.size) or array.get())
+    monkeypatch.setattr(_measures, "to_host", lambda array: reads.append(array.size) or array.get())
     with steps_without_sync(no_sync):
         train(epochs=1)
     # The trial, the first save, the epoch with its count, validation, its save and the test.
@@ -110,9 +110,9 @@ def test_the_host_runs_ahead_by_two_batches_and_no_more(standin):
 @pytest.mark.parametrize(
     ("owner", "name", "mistake", "message"),
     [
-        (uploads, "_pinned_copy", lambda cupy, array: array, "pageable"),
-        (uploads, "_BATCHES_AHEAD", 0, "no launch behind"),
-        (uploads.Uploader, "_release_oldest", lambda self: self._in_flight.popleft(), "freed"),
+        (_uploads, "_pinned_copy", lambda cupy, array: array, "pageable"),
+        (_uploads, "_BATCHES_AHEAD", 0, "no launch behind"),
+        (_uploads.Uploader, "_release_oldest", lambda self: self._in_flight.popleft(), "freed"),
     ],
 )
 def test_a_planted_mistake_in_uploads_is_caught(
@@ -126,7 +126,7 @@ def test_a_planted_mistake_in_uploads_is_caught(
 @pytest.mark.parametrize("dtype", ["u1", "?", ">i2", "f2", ">f4", "f8", "g"])
 def test_a_batch_goes_up_as_it_is_stored(cupy, no_sync, dtype):
     batch = np.arange(24).reshape(2, 3, 4).astype(dtype).transpose(2, 0, 1)
-    wanted, upload = batch.copy(), uploads.Uploader(capsnet.gpu())
+    wanted, upload = batch.copy(), _uploads.Uploader(capsnet.gpu())
     with no_sync():
         (copy,) = upload(batch)
     batch[...] = 0
@@ -152,7 +152,7 @@ def diverge(device, message, **settings):
 
 @pytest.mark.parametrize("seconds", [0, np.inf])
 def test_a_bad_gradient_is_held_back_and_ends_the_run(cupy, monkeypatch, seconds):
-    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_READS", seconds)
+    monkeypatch.setattr(_loop, "_SECONDS_BETWEEN_READS", seconds)
     biases = diverge("gpu", "(a|the) gradient.* is not finite")
     assert len(biases) == (8 if seconds else 6)
     assert np.array_equal(biases[5], biases[4])

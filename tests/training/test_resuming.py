@@ -15,7 +15,7 @@ import pytest
 import capsnet
 from capsnet import InputError, RunError, autograd
 from capsnet.data import _batches, _spool
-from capsnet.training import checkpoint, signals
+from capsnet.training import _checkpoint, _signals
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.small_models import SMALL, small_data
 from tests.training.helpers import save_toy, toy_images, tree
@@ -102,7 +102,7 @@ def test_a_signal_during_validation_does_not_wait_for_its_end():
 
 
 def test_a_second_ctrl_c_stops_at_once_and_handlers_are_given_back(monkeypatch):
-    monkeypatch.setattr(signals, "_SECONDS_OF_ONE_PRESS", -1)
+    monkeypatch.setattr(_signals, "_SECONDS_OF_ONE_PRESS", -1)
     before = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
     interrupted(Slope, 6)
     assert capsnet.load("run/last.h5", Slope).step == 4
@@ -307,7 +307,7 @@ def test_damage_to_any_dataset_is_named_and_changes_nothing(tmp_path):
 def test_a_checkpoint_from_a_newer_release_says_to_upgrade():
     interrupted(Slope, 2)
     with h5py.File("run/last.h5", "r+") as file:
-        file.attrs["format_version"] = checkpoint.FORMAT_VERSION + 1
+        file.attrs["format_version"] = _checkpoint.FORMAT_VERSION + 1
     with pytest.raises(InputError, match=r"Upgrade capsnet\.$"):
         resume(Slope)
 

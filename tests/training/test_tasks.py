@@ -11,8 +11,8 @@ from PIL import Image
 
 import capsnet
 from capsnet import InputError, gluon, nd
-from capsnet.export.predictions import as_csv
-from capsnet.training import progress
+from capsnet.export._predictions import as_csv
+from capsnet.training import _progress
 from tests.training.helpers import UNDRAWN, toy_images, tree
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
@@ -184,7 +184,7 @@ class Average(capsnet.Model):
 
 @pytest.mark.parametrize("labelled", [False, True])
 def test_a_model_that_needs_no_labels(labelled, capsys, monkeypatch):
-    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", -1)
+    monkeypatch.setattr(_progress, "_SECONDS_BETWEEN_LINES", -1)
     x, y = toy_images(30)
     run = train(Average, (x, y if labelled else None))
     assert "slow" not in run.result

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from capsnet.export.scatter import MOST_POINTS, write_page
+from capsnet.export._scatter import MOST_POINTS, write_page
 from tests.browser import chromium, opened, settle
 
 WIDTH = 160

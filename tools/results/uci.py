@@ -13,7 +13,7 @@ import click
 import numpy as np
 
 import capsnet
-from capsnet.formats.atomic import whole_file
+from capsnet.formats._atomic import whole_file
 
 
 class Set(NamedTuple):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from capsnet.data._arrays.array import BLOCK_BYTES, CHUNK_BYTES, spooled
 from capsnet.data._rows import AnyRows, Rows, row_bytes
 from capsnet.data._spool import cache_folder
-from capsnet.formats import hdf5
+from capsnet.formats import _hdf5
 
 # A band is the rows that share their chunks. Larger ones would come shuffled in too few groups.
 _MOST_BYTES_PER_BAND = 1 << 20
@@ -22,11 +22,11 @@ _MOST_BYTES_UNPACKED_AT_ONCE = 128 << 20
 
 def chunked(path: Path, key: str, name: str, rows: NDArray[np.int64] | None) -> Rows:
     """The dataset, or those increasing `rows` of it. The file stays open while they live."""
-    file = hdf5.open_hdf5(path)
-    with hdf5.explaining(name):
+    file = _hdf5.open_hdf5(path)
+    with _hdf5.explaining(name):
         is_plain = _is_plain(file[key])
         # Without a cache, HDF5 reads no more of a plain chunk than it is asked for.
-        direct = Sliced(hdf5.with_cache(file, key, 0 if is_plain else _MOST_BYTES_PER_BAND), name)
+        direct = Sliced(_hdf5.with_cache(file, key, 0 if is_plain else _MOST_BYTES_PER_BAND), name)
     if is_plain:
         return direct if rows is None else direct.select(rows)
     return _Unpacked(direct, np.arange(len(direct)) if rows is None else rows)
@@ -115,7 +115,7 @@ def _free_bytes() -> int:
 
 
 def _span(dataset: Any, name: str, start: int, stop: int, axis: int = 0) -> NDArray[Any]:
-    with hdf5.explaining(f"{name}, in rows {start:,} to {stop - 1:,},"):
+    with _hdf5.explaining(f"{name}, in rows {start:,} to {stop - 1:,},"):
         return dataset[(*[slice(None)] * axis, slice(start, stop))]
 
 

@@ -17,9 +17,9 @@ from capsnet.data._arrays.chunks import Sliced, chunked, in_bands
 from capsnet.data._arrays.mapped import mapped
 from capsnet.data._rows import AnyRows, Rows
 from capsnet.errors import InputError
-from capsnet.formats import hdf5
-from capsnet.formats.fuel import Selection
-from capsnet.formats.npy import Header
+from capsnet.formats import _hdf5
+from capsnet.formats._fuel import Selection
+from capsnet.formats._npy import Header
 
 _LETTERS = {
     "N": ("batch", "n", "sample", "samples", "example", "examples"),
@@ -45,8 +45,8 @@ class Dataset(Array):
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
-        with hdf5.explaining(self.name), hdf5.open_hdf5(self._path) as file:
-            yield hdf5.checked_dataset(file, self._key, self.name)
+        with _hdf5.explaining(self.name), _hdf5.open_hdf5(self._path) as file:
+            yield _hdf5.checked_dataset(file, self._key, self.name)
 
     @cached_property
     def _facts(self) -> _Facts:
@@ -79,7 +79,7 @@ class Dataset(Array):
 
     def axes(self) -> str | None:
         with self.opened() as dataset:
-            return axes_called(hdf5.axis_labels(dataset))
+            return axes_called(_hdf5.axis_labels(dataset))
 
     def read(self) -> NDArray[Any]:
         are_images = len(self.shape) > 2 and self.dtype.kind in "buif"
@@ -87,7 +87,7 @@ class Dataset(Array):
             if self._selection is not None and are_images:
                 return Sliced(dataset, self.name)[self.row_numbers()]
             try:
-                values = hdf5.read_values(dataset)
+                values = _hdf5.read_values(dataset)
             except UnicodeDecodeError as error:
                 raise InputError(f"{self.name} is not UTF-8 text. Store it as such.") from error
         return values if self._selection is None else values[self.row_numbers()]
@@ -97,7 +97,7 @@ class Dataset(Array):
             raise InputError(f"{self.name} is Fuel's, whose rows come first. Start axes with N.")
         selected = None if self._selection is None else self.row_numbers()
         with self.opened() as dataset:
-            offset = hdf5.plain_offset(dataset)
+            offset = _hdf5.plain_offset(dataset)
             if offset is None and axis:
                 blocks = in_bands(dataset, self.name, np.arange(self.shape[axis]), axis)
                 return spooled(blocks, self.shape[:axis] + self.shape[axis + 1 :], self.dtype)

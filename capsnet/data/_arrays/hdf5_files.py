@@ -16,18 +16,18 @@ from capsnet.data._labels import listing
 from capsnet.data._part_names import PARTS
 from capsnet.data._reading import Reading
 from capsnet.errors import InputError
-from capsnet.formats import hdf5
-from capsnet.formats.fuel import Selection, read_splits
+from capsnet.formats import _hdf5
+from capsnet.formats._fuel import Selection, read_splits
 
 GROUPED_BY = "capsnet_group"
 """The attribute of a converted file's groups that holds the setting which made them."""
 
 
 def hdf5_store(path: Path, reading: Reading, needs_labels: bool) -> Store:
-    with hdf5.explaining(path), hdf5.open_hdf5(path) as file:
+    with _hdf5.explaining(path), _hdf5.open_hdf5(path) as file:
         _refuse_other_uses(file, path)
         splits = read_splits(file, path)
-        arrays = {key: Dataset(path, key) for key in hdf5.dataset_names(file)}
+        arrays = {key: Dataset(path, key) for key in _hdf5.dataset_names(file)}
     if splits is None:
         return named_store(arrays, str(path), reading, needs_labels)
     return _Fuel(path, arrays, splits).store(reading, needs_labels)

@@ -16,10 +16,10 @@ from capsnet.data._arrays.stores import is_store, read_store
 from capsnet.data._reading import Reading
 from capsnet.data._rows import AnyRows
 from capsnet.errors import InputError
+from capsnet.formats._idx import is_idx, read_idx
+from capsnet.formats._npy import is_npy
 from capsnet.formats._reading import damaged
-from capsnet.formats.idx import is_idx, read_idx
-from capsnet.formats.npy import is_npy
-from capsnet.formats.refusals import refuse_unread_kind
+from capsnet.formats._refusals import refuse_unread_kind
 
 _ARRAY_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5")
 

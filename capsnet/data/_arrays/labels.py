@@ -17,12 +17,12 @@ from capsnet.data._reading import Reading
 from capsnet.data._rows import AnyRows
 from capsnet.data._tables.names import choose_columns, describe_columns
 from capsnet.errors import InputError
-from capsnet.formats import hdf5
-from capsnet.formats.cells import name_key, read_number, tidy
-from capsnet.formats.layout import Layout
-from capsnet.formats.npy import is_npy, is_npz, npz_keys
-from capsnet.formats.refusals import refuse_unread_kind
-from capsnet.formats.table import Table, read_table
+from capsnet.formats import _hdf5
+from capsnet.formats._cells import name_key, read_number, tidy
+from capsnet.formats._layout import Layout
+from capsnet.formats._npy import is_npy, is_npz, npz_keys
+from capsnet.formats._refusals import refuse_unread_kind
+from capsnet.formats._table import Table, read_table
 
 _LABEL_COLUMNS = ("label", "labels", "class", "target", "y")
 
@@ -43,10 +43,10 @@ def labels_in_file(reading: Reading, data: Path, x: Array) -> Array:
 def _arrays_in(path: Path) -> dict[str, Array]:
     if is_npz(path):  # A workbook starts as one does, but has no arrays.
         return {key: NpzArray(path, key) for key in npz_keys(path)}
-    if not hdf5.is_hdf5(path):
+    if not _hdf5.is_hdf5(path):
         return {}
-    with hdf5.explaining(path), hdf5.open_hdf5(path) as file:
-        return {key: Dataset(path, key) for key in hdf5.dataset_names(file)}
+    with _hdf5.explaining(path), _hdf5.open_hdf5(path) as file:
+        return {key: Dataset(path, key) for key in _hdf5.dataset_names(file)}
 
 
 def _labels_among(arrays: dict[str, Array], path: Path, y_key: str | None) -> Array:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from capsnet.data._arrays.array import BLOCK_BYTES, CHUNK_BYTES, spooled
 from capsnet.data._rows import AnyRows, Rows, in_blocks
 from capsnet.errors import InputError
+from capsnet.formats._npy import Header
 from capsnet.formats._reading import damaged
-from capsnet.formats.npy import Header
 
 
 def mapped(path: Path, header: Header, axis: int) -> AnyRows:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from capsnet.data._arrays.array import BLOCK_BYTES, Array, spooled
 from capsnet.data._arrays.mapped import mapped
 from capsnet.data._rows import AnyRows
-from capsnet.formats import npy
+from capsnet.formats import _npy
 
 
 class NpyArray(Array):
@@ -19,8 +19,8 @@ class NpyArray(Array):
         self._path, self.name = path, str(path)
 
     @cached_property
-    def header(self) -> npy.Header:
-        return npy.npy_header(self._path)
+    def header(self) -> _npy.Header:
+        return _npy.npy_header(self._path)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -31,7 +31,7 @@ class NpyArray(Array):
         return self.header.dtype
 
     def read(self) -> NDArray[Any]:
-        return npy.read_npy(self._path)
+        return _npy.read_npy(self._path)
 
     def stream(self, axis: int) -> AnyRows:
         return mapped(self._path, self.header, axis)
@@ -42,15 +42,15 @@ class NpzArray(NpyArray):
         self._path, self._key, self.name = path, key, f"{key} in {path}"
 
     @cached_property
-    def header(self) -> npy.Header:
-        return npy.npz_header(self._path, self._key)
+    def header(self) -> _npy.Header:
+        return _npy.npz_header(self._path, self._key)
 
     def read(self) -> NDArray[Any]:
-        return npy.read_npz(self._path, self._key)
+        return _npy.read_npz(self._path, self._key)
 
     def stream(self, axis: int) -> AnyRows:
         if self.header.offset is not None:
-            for _ in npy.npz_pieces(self._path, self._key, BLOCK_BYTES):
+            for _ in _npy.npz_pieces(self._path, self._key, BLOCK_BYTES):
                 pass  # Only reading to the end compares the checksum.
             return mapped(self._path, self.header, axis)
         if axis or self.header.is_fortran:
@@ -58,6 +58,6 @@ class NpzArray(NpyArray):
             return np.moveaxis(self.read(), axis, 0)
         row_shape = self.shape[1:]
         size = math.prod(row_shape) * self.dtype.itemsize
-        pieces = npy.npz_pieces(self._path, self._key, max(1, BLOCK_BYTES // size) * size)
+        pieces = _npy.npz_pieces(self._path, self._key, max(1, BLOCK_BYTES // size) * size)
         blocks = (np.frombuffer(piece, self.dtype).reshape(-1, *row_shape) for piece in pieces)
         return spooled(blocks, row_shape, self.dtype)

@@ -11,7 +11,7 @@ from capsnet.data._folders import Pictures, fit_arrays, fit_files
 from capsnet.data._images import as_images
 from capsnet.data._reading import Reading
 from capsnet.errors import InputError
-from capsnet.formats import hdf5
+from capsnet.formats import _hdf5
 from capsnet.formats._reading import damaged
 
 
@@ -22,7 +22,7 @@ def fit_ragged(array: Dataset, reading: Reading) -> Pictures:
         raise InputError(f"{array.name} is empty. Give at least one image.")
     names = [f"row {row} of {array.name}" for row in rows]
     with array.opened() as dataset:
-        scales = hdf5.row_scales(dataset)
+        scales = _hdf5.row_scales(dataset)
         if "shapes" not in scales or scales["shapes"].shape[1:] in ((), (1,)):
             return fit_files(names, lambda place: dataset[rows[place]].tobytes(), reading)
         shapes = _shapes(scales["shapes"], len(dataset), array.name)[rows]
@@ -50,7 +50,7 @@ def _shapes(scale: Any, count: int, name: str) -> NDArray[np.int64]:
 
 
 def _axes(labels: Any, shapes: NDArray[np.int64], reading: Reading, name: str) -> str:
-    said = None if labels is None else axes_called(["batch", *map(hdf5.decoded, labels[()])])
+    said = None if labels is None else axes_called(["batch", *map(_hdf5.decoded, labels[()])])
     if reading.axes and not (said and reading.like):
         said = reading.axes.upper()
     if said is None:

@@ -19,8 +19,8 @@ from capsnet.data._arrays.numpy_files import NpyArray, NpzArray
 from capsnet.data._folders import holds_pictures
 from capsnet.data._reading import Reading
 from capsnet.errors import InputError
-from capsnet.formats.hdf5 import is_hdf5
-from capsnet.formats.npy import is_npy, is_npz, npz_keys
+from capsnet.formats._hdf5 import is_hdf5
+from capsnet.formats._npy import is_npy, is_npz, npz_keys
 
 _INPUT_WORD = re.compile(rf"(?<![^_])({'|'.join(INPUT_NAMES)})(?![^_])")
 

@@ -16,7 +16,7 @@ from capsnet.data._reading import Reading
 from capsnet.data._rows import in_blocks
 from capsnet.data._source import Source
 from capsnet.data._tables import source as tables
-from capsnet.formats.fuel import Column, write_fuel
+from capsnet.formats._fuel import Column, write_fuel
 
 _AXES = {
     4: ("batch", "channel", "height", "width"),

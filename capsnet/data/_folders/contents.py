@@ -6,8 +6,8 @@ from pathlib import Path
 
 from capsnet.data._folders.tree import Tree, is_archive, open_tree, suffix_of
 from capsnet.errors import InputError
-from capsnet.formats.image import IMAGE_SUFFIXES
-from capsnet.formats.refusals import refuse_unread_kind
+from capsnet.formats._image import IMAGE_SUFFIXES
+from capsnet.formats._refusals import refuse_unread_kind
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".txt", ".csv.gz", ".tsv.gz")
 _SCANS = (".dcm", ".dicom", ".ima", ".nii", ".nii.gz")

@@ -18,7 +18,7 @@ from capsnet.data._folders.store import Store
 from capsnet.data._reading import Reading
 from capsnet.data._rows import Rows
 from capsnet.errors import InputError
-from capsnet.formats.image import decode_image, image_size
+from capsnet.formats._image import decode_image, image_size
 from capsnet.kernels._backend import num_threads
 
 T = TypeVar("T")

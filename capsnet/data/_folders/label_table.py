@@ -10,9 +10,9 @@ from capsnet.data._folders.tree import suffix_of
 from capsnet.data._labels import listing
 from capsnet.data._reading import Reading
 from capsnet.errors import InputError
-from capsnet.formats.cells import name_key, tidy
-from capsnet.formats.image import IMAGE_SUFFIXES
-from capsnet.formats.table import read_table
+from capsnet.formats._cells import name_key, tidy
+from capsnet.formats._image import IMAGE_SUFFIXES
+from capsnet.formats._table import read_table
 
 _LABEL_TITLES = (
     *("label", "labels", "class", "class name", "classname", "category", "target", "y"),

@@ -2,8 +2,8 @@
 
 from capsnet.data._folders.entries import Entry
 from capsnet.data._folders.tree import suffix_of
-from capsnet.formats.cells import tidy
-from capsnet.formats.image import IMAGE_SUFFIXES
+from capsnet.formats._cells import tidy
+from capsnet.formats._image import IMAGE_SUFFIXES
 
 
 class Finder:

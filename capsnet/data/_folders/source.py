@@ -20,8 +20,8 @@ from capsnet.data._part_names import PARTS
 from capsnet.data._reading import Reading
 from capsnet.data._source import Source, Stored, assemble
 from capsnet.errors import InputError
-from capsnet.formats.cells import name_key
-from capsnet.formats.refusals import check_classes
+from capsnet.formats._cells import name_key
+from capsnet.formats._refusals import check_classes
 
 Parts = dict[str, list[Entry]]
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from capsnet.data._labels import natural_order
 from capsnet.errors import InputError
+from capsnet.formats._image import check_file_size, read_content
 from capsnet.formats._reading import damaged, open_file, unreadable
-from capsnet.formats.image import check_file_size, read_content
 
 _JUNK = frozenset(["__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "icon\r"])
 _RUN_FILES = frozenset(["config.json", "metrics.jsonl", "last.h5"])

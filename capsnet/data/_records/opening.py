@@ -22,7 +22,7 @@ from capsnet.data._rows import AnyRows, Rows
 from capsnet.data._source import Source, Stored, assemble
 from capsnet.data._spool import Spool
 from capsnet.errors import InputError
-from capsnet.formats.tfrecord import Example, record_name
+from capsnet.formats._tfrecord import Example, record_name
 
 _Shards: TypeAlias = Mapping[str, Sequence[Path]]
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from capsnet.data._reading import Reading
 from capsnet.data._records.keys import Keys
 from capsnet.errors import InputError
-from capsnet.formats.tfrecord import Example, parse_tensor
+from capsnet.formats._tfrecord import Example, parse_tensor
 
 _NAMES = "uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 float32 float64 bool".split()  # noqa: SIM905
 _DTYPES = {

@@ -11,8 +11,8 @@ from pathlib import Path
 from capsnet.data._labels import listing, natural_order
 from capsnet.data._part_names import PART_OF_WORD, PARTS, part_of_eval
 from capsnet.errors import InputError
-from capsnet.formats.image import IMAGE_SUFFIXES
-from capsnet.formats.tfrecord import has_tfrecord_name, is_tfrecord
+from capsnet.formats._image import IMAGE_SUFFIXES
+from capsnet.formats._tfrecord import has_tfrecord_name, is_tfrecord
 
 PART_WORDS = PART_OF_WORD | {"eval": "valid"}
 _SHARD = re.compile(r"(?P<before>.*-)(?P<number>\d{1,9})(?P<after>-of-(?P<count>\d{1,9}).*)")

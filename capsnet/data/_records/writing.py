@@ -10,7 +10,7 @@ from capsnet.data._levelled import levels_of
 from capsnet.data._part import Part
 from capsnet.data._rows import in_blocks
 from capsnet.data._source import Source
-from capsnet.formats.tfrecord import write_examples
+from capsnet.formats._tfrecord import write_examples
 
 
 def write_records(source: Source, path: Path) -> None:

@@ -6,8 +6,8 @@ from difflib import get_close_matches
 
 from capsnet.data._tables.words import is_untitled, listed, quoted
 from capsnet.errors import InputError
-from capsnet.formats.cells import name_key, tidy
-from capsnet.formats.table import Table
+from capsnet.formats._cells import name_key, tidy
+from capsnet.formats._table import Table
 
 
 def match_names(wanted: Iterable[str], columns: Collection[str]) -> dict[str, str]:

@@ -10,8 +10,8 @@ from capsnet.data._tables.names import choose_columns, match_names
 from capsnet.data._tables.source import Rows
 from capsnet.data._tables.words import called, listed
 from capsnet.errors import InputError
-from capsnet.formats.cells import tidy
-from capsnet.formats.table import Table
+from capsnet.formats._cells import tidy
+from capsnet.formats._table import Table
 
 
 def with_groups(part: Part, rows: Rows, group: str | None) -> Part:

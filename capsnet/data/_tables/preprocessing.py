@@ -21,9 +21,9 @@ from capsnet.data._tables.source import Rows, from_one_hot, read_one_table
 from capsnet.data._tables.targets import Answers, read_classes, read_quantities
 from capsnet.data._tables.words import counted, listed
 from capsnet.errors import InputError
-from capsnet.formats.cells import tidy
-from capsnet.formats.layout import Layout
-from capsnet.formats.table import Table
+from capsnet.formats._cells import tidy
+from capsnet.formats._layout import Layout
+from capsnet.formats._table import Table
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from capsnet.data._tables.names import choose_columns, describe_columns
 from capsnet.data._tables.words import called, listed
 from capsnet.errors import InputError
-from capsnet.formats.cells import name_key, read_number
-from capsnet.formats.table import Table
+from capsnet.formats._cells import name_key, read_number
+from capsnet.formats._table import Table
 
 _TARGET_NAMES = ("target", "label", "class", "y")
 _INDEX_NAME = re.compile(r"column 0|Unnamed: 0")

@@ -20,9 +20,9 @@ from capsnet.data._records import is_records
 from capsnet.data._tables.memory import as_table, holds_table
 from capsnet.data._tables.toy import toy_regression
 from capsnet.errors import InputError
-from capsnet.formats.layout import Layout
-from capsnet.formats.refusals import refuse_unread_kind
-from capsnet.formats.table import Table, is_table_file, read_table
+from capsnet.formats._layout import Layout
+from capsnet.formats._refusals import refuse_unread_kind
+from capsnet.formats._table import Table, is_table_file, read_table
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from capsnet.data._tables.reader import Numbers, Reader
 from capsnet.data._tables.texts import Texts, in_order
 from capsnet.data._tables.words import called, cell_at, counted, listed
 from capsnet.errors import InputError
-from capsnet.formats.cells import is_missing, read_number
-from capsnet.formats.refusals import check_classes
+from capsnet.formats._cells import is_missing, read_number
+from capsnet.formats._refusals import check_classes
 
 _MOST_CLASS_CODES = 20
 _ROWS_PER_CODE = 3

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capsnet.data._labels import natural_order
-from capsnet.formats.cells import MISSING, read_number, tidy
+from capsnet.formats._cells import MISSING, read_number, tidy
 
 _WHOLE_NUMBER = re.compile(r"-?\d{1,15}(\.0*|,00?)|-?\d\.\d+[eE]\+\d\d")
 _LONGEST_CODE = 2

@@ -17,7 +17,7 @@ from capsnet.data._tables.targets import Answers, infer_answers
 from capsnet.data._tables.texts import Texts
 from capsnet.data._tables.words import called, listed
 from capsnet.errors import InputError
-from capsnet.formats.layout import Layout
+from capsnet.formats._layout import Layout
 
 
 class TrainingTable:

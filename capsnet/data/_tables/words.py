@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from capsnet.formats.table import Table
+from capsnet.formats._table import Table
 
 _COLUMNS_SHOWN = 40
 _LONGEST_QUOTE = 40

@@ -15,7 +15,7 @@ from capsnet.export._embeddings.points import Points
 from capsnet.export._embeddings.rows import spans
 from capsnet.export._embeddings.store import Store
 from capsnet.export._embeddings.text import decimal_lines
-from capsnet.formats.mxnet import write_mxnet
+from capsnet.formats._mxnet import write_mxnet
 
 NPZ, JSONL = "embeddings.npz", "embeddings.jsonl"
 MXNET = VECTORS, INFORMED_VECTORS, IMAGES, LABELS = (

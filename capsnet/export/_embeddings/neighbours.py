@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from capsnet.export._embeddings.rows import Numbers, at_random
 from capsnet.export._embeddings.store import Store
-from capsnet.export.scatter._space import centre
+from capsnet.export._scatter._space import centre
 
 NEIGHBOURS = 5
 MOST_SEARCHED, MOST_QUERIES = 50_000, 10_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from capsnet.errors import InputError
-from capsnet.export import scatter
+from capsnet.export import _scatter
 from capsnet.export._embeddings import formats, neighbours, projector, store
 from capsnet.export._embeddings.creating import new_hdf5
 from capsnet.export._embeddings.folder import replacing
@@ -59,7 +59,7 @@ class Choices:
         for name in names:
             if name not in FORMATS:
                 raise InputError(f"there is no format {name!r}. Choose from {', '.join(FORMATS)}.")
-        scatter.check_projection(projection)
+        _scatter.check_projection(projection)
         return cls(Path(os.path.expanduser(out)), names, projection)  # noqa: PTH111
 
 
@@ -76,7 +76,7 @@ def write_export(
     added = formats.files_for(choices.formats, points)
     names = [*_ALWAYS, *[projector.SPRITE] * (points.images is not None), *added]
     notes = [LABEL_INFORMED] * points.label_informed
-    page_rows, page_notes = _sample(points, scatter.MOST_POINTS, "The page")
+    page_rows, page_notes = _sample(points, _scatter.MOST_POINTS, "The page")
     projector_rows, projector_notes = _sample(points, projector.MOST_ROWS, "The projector")
     with replacing(choices.folder, names, _OURS) as hidden, new_hdf5(hidden / store.NAME) as file:
         stored = store.Store(file, points, blocks)
@@ -110,7 +110,7 @@ def _write_page(
     points, thumbnails = stored.points, None
     if points.images is not None:
         thumbnails = points.images.thumbnails(rows, points.images.thumbnail_shape(len(rows)))
-    scatter.write_page(
+    _scatter.write_page(
         path,
         **{name: stored.take(name, rows) for name in stored.columns},
         classes=points.classes,

@@ -4,7 +4,7 @@ import unicodedata
 import pytest
 
 from capsnet.errors import InputError
-from capsnet.formats import refusals
+from capsnet.formats import _refusals
 from tests.data.folders.files import fill, labels_of, opened, said, shade, shades
 
 DICOM = bytes(128) + b"DICM" + bytes(50)
@@ -137,7 +137,7 @@ def test_images_that_are_not_read_are_refused_with_the_way_out(tmp_path, name, c
 
 
 def test_too_many_classes_are_refused_before_decoding(tmp_path, monkeypatch):
-    monkeypatch.setattr(refusals, "MOST_CLASSES", 2)
+    monkeypatch.setattr(_refusals, "MOST_CLASSES", 2)
     with pytest.raises(InputError, match="3 classes, and the limit is 2"):
         opened(tmp_path, dict.fromkeys(["a/1.png", "b/1.png", "c/1.png"], b"corrupt"))
 

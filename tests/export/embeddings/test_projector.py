@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from capsnet.export import embeddings, scatter
+from capsnet.export import _scatter, embeddings
 from capsnet.export._embeddings import projector, rows
 from capsnet.export._embeddings.text import decimal_lines
 from tests.export.embeddings.helpers import (
@@ -143,7 +143,7 @@ def test_thumbnails_shrink_until_the_sprite_fits(tmp_path):
 
 def test_past_the_limits_every_class_is_sampled_and_rows_stay_together(tmp_path, monkeypatch):
     monkeypatch.setattr(projector, "MOST_ROWS", 22)
-    monkeypatch.setattr(scatter, "MOST_POINTS", 9)
+    monkeypatch.setattr(_scatter, "MOST_POINTS", 9)
     monkeypatch.setattr(rows, "_MOST_ROWS_AT_ONCE", 7)
     labels = np.repeat([0, 1, 2], [70, 28, 2])
     vectors, images = random_vectors(100), random_images(100, 4, 4, 3)

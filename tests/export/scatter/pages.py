@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from capsnet.export.scatter import write_page
+from capsnet.export._scatter import write_page
 
 
 class Written:

@@ -17,7 +17,7 @@ TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 
 
 def seen(names, theme, vision):
     """The style sheet's colours in CIELAB."""
-    sheet = (files("capsnet.export.scatter") / "colours.css").read_text("utf-8")
+    sheet = (files("capsnet.export._scatter") / "colours.css").read_text("utf-8")
     pairs = re.findall(rf"--(?:{names}): light-dark\(#(\w{{6}}), #(\w{{6}})\)", sheet)
     rgb = np.array([list(bytes.fromhex(pair[theme == "dark"])) for pair in pairs]) / 255
     linear = np.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from capsnet.export.scatter import MOST_POINTS, _space
+from capsnet.export._scatter import MOST_POINTS, _space
 from tests.browser import chromium, opened, settle
 from tests.export.scatter.pages import Written, clusters, exact_neighbours
 

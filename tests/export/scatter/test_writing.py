@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from capsnet.errors import InputError
-from capsnet.export.scatter import _space, _thumbnails, check_projection, write_page
+from capsnet.export._scatter import _space, _thumbnails, check_projection, write_page
 from tests.export.scatter.pages import Written, clusters, exact_neighbours
 
 
