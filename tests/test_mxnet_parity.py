@@ -1,23 +1,23 @@
 """The cases of tools/mxnet_parity give what real MXNet 1.9.1 gave."""
 
-import json
-
 import numpy as np
 import pytest
 
 import capsnet
-from tools.mxnet_parity import cases, record
+from tools.mxnet_parity.harness import run
+from tools.mxnet_parity.record import AREAS, cases_of, recording_of
 
-RECORDED = dict(map(json.loads, record.FIXTURE.read_text(encoding="utf-8").splitlines()))
-
-
-def test_the_recording_is_up_to_date():
-    assert list(RECORDED) == list(cases.CASES)
+RECORDED = {area: recording_of(area) for area in AREAS}
 
 
-@pytest.mark.parametrize("name", cases.CASES)
-def test_matches_mxnet(name):
-    for ours, theirs in zip(cases.run(name, capsnet), RECORDED[name], strict=True):
+@pytest.mark.parametrize("area", AREAS)
+def test_the_recording_is_up_to_date(area):
+    assert list(RECORDED[area]) == list(cases_of(area))
+
+
+@pytest.mark.parametrize(("area", "name"), [(a, name) for a in AREAS for name in cases_of(a)])
+def test_matches_mxnet(area, name):
+    for ours, theirs in zip(run(cases_of(area)[name], capsnet), RECORDED[area][name], strict=True):
         if isinstance(theirs, dict):
             assert (ours["dtype"], ours["shape"]) == (theirs["dtype"], theirs["shape"])
             np.testing.assert_allclose(ours["values"], theirs["values"], rtol=3e-5, atol=3e-6)

@@ -6,7 +6,7 @@ import pytest
 import capsnet as mx
 from capsnet import autograd, nd
 from capsnet.nd._streams import keyed
-from tools.mxnet_parity import cases, tables
+from tools.mxnet_parity import harness, layers, ops
 
 U, W, BIAS, VOTES = (2, 5, 4), (5, 3, 2, 4), (3, 2), (2, 5, 3, 2)
 
@@ -30,9 +30,9 @@ OUR_OPS = {
     "a[a.asnumpy() > 0]": [(3, 4)],
     "[a.sum(axis=1), a.mean(axis=0)]": [(70, 61)],
 }
-OPS = {**tables.OPS, **tables.LOSSES}
+OPS = {**ops.OPS, **layers.LOSSES}
 EXPRESSIONS = [*OPS.items(), *OUR_OPS.items()]
-LAYERS = {**tables.LAYERS, "nn.Dropout(0.4)": (3, 4), "nn.Dropout(0.4, axes=(1,))": (3, 4, 2)}
+LAYERS = {**layers.LAYERS, "nn.Dropout(0.4)": (3, 4), "nn.Dropout(0.4, axes=(1,))": (3, 4, 2)}
 
 WITHOUT_ARRAY_INPUTS = {"NDArray", "empty", "from_dlpack", "load", "random", "save", "waitall"}
 
@@ -65,7 +65,7 @@ def check_gradient(function, variables):
 
 
 def float64_inputs(specs):
-    return [nd.array(cases.draw(spec, seed), dtype="float64") for seed, spec in enumerate(specs)]
+    return [nd.array(harness.draw(spec, seed), dtype="float64") for seed, spec in enumerate(specs)]
 
 
 @pytest.mark.parametrize(
@@ -82,14 +82,16 @@ def test_op_gradient(expression, specs):
     variables = [x for x, spec in zip(inputs, specs, strict=True) if isinstance(spec, tuple)]
     for x in variables:
         x.attach_grad()
-    check_gradient(lambda: cases.evaluate(expression, inputs, nd=nd, loss=mx.gluon.loss), variables)
+    check_gradient(
+        lambda: harness.evaluate(expression, inputs, nd=nd, loss=mx.gluon.loss), variables
+    )
 
 
 @pytest.mark.parametrize(("expression", "shape"), LAYERS.items())
 def test_layer_gradient(expression, shape):
-    [block], [x] = cases.evaluate(expression, nn=mx.gluon.nn), float64_inputs([shape])
+    [block], [x] = harness.evaluate(expression, nn=mx.gluon.nn), float64_inputs([shape])
     block.cast("float64")
-    learned = [p.data() for p in cases.prepare(mx, block, x) if p.grad_req != "null"]
+    learned = [p.data() for p in harness.prepare(mx, block, x) if p.grad_req != "null"]
     x.attach_grad()
     check_gradient(lambda: [block(x)], [x, *learned])
 
@@ -113,4 +115,4 @@ def test_every_exported_op_has_a_case():
 @pytest.mark.parametrize(("expression", "specs"), OUR_OPS.items())
 def test_float32_stays_float32(expression, specs):
     inputs = [x.astype("float32") for x in float64_inputs(specs)]
-    assert {y.dtype for y in cases.evaluate(expression, inputs, nd=nd)} == {np.float32}
+    assert {y.dtype for y in harness.evaluate(expression, inputs, nd=nd)} == {np.float32}

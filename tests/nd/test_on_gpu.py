@@ -12,11 +12,14 @@ import capsnet as mx
 from capsnet import autograd, gluon, nd
 from capsnet.context import num_gpus
 from capsnet.kernels._backend import watch_bodies
-from tools.mxnet_parity import cases
+from tools.mxnet_parity import layers, updates
+from tools.mxnet_parity.record import AREAS, cases_of
+
+CASES = {name: case for area in AREAS for name, case in cases_of(area).items()}
 
 # They take host data or read values back.
 SYNCING = {
-    *(name for name in cases.CASES if "asnumpy" in name or "a[[" in name),
+    *(name for name in CASES if "asnumpy" in name or "a[[" in name),
     *("views_and_copies", "batches", "metrics", "clipping_by_global_norm"),
 }
 
@@ -43,12 +46,13 @@ def making_arrays_on(ctx):
     return SimpleNamespace(nd=SimpleNamespace(**vars(nd) | makers), cpu=lambda: ctx, **modules)
 
 
-@pytest.mark.parametrize("name", cases.CASES)
+@pytest.mark.parametrize("name", CASES)
 def test_a_case_gives_what_it_gives_on_the_cpu(ctx, no_sync, monkeypatch, name):
-    wanted = cases.CASES[name](mx)
-    monkeypatch.setattr(cases, "prepare", may_sync(cases.prepare))
+    wanted = CASES[name](mx)
+    for area in (layers, updates):
+        monkeypatch.setattr(area, "prepare", may_sync(area.prepare))
     with nullcontext() if name in SYNCING else no_sync():
-        results = cases.CASES[name](making_arrays_on(ctx))
+        results = CASES[name](making_arrays_on(ctx))
     for got, want in zip(results, wanted, strict=True):
         if isinstance(want, nd.NDArray):
             assert (got.dtype, got.shape) == (want.dtype, want.shape)

@@ -1,16 +1,18 @@
-"""Ops, layers, losses, optimisers and schedules, written so that MXNet and capsnet both run them.
+"""The functions of `nd`, as expressions."""
 
-An input is a shape, for normal values, or a `Positive` shape, or a list of constant values.
-"""
+from functools import partial
 
+from tools.mxnet_parity.harness import (
+    M,
+    P,
+    Positive,
+    V,
+    X,
+    expression_case,
+)
 
-class Positive(tuple):
-    """A shape whose values must lie between 0 and 1."""
-
-
-X, M, V = (2, 3, 2), (3, 2), (3,)
-P = Positive(M)
 TIES = [[0, 2, 2], [-1, 0, 1]]
+
 
 # The expression sees `nd` and its inputs `a`, `b` and `c`. It is also the case's name.
 OPS = {
@@ -129,6 +131,7 @@ OPS = {
     "[nd.zeros_like(a), nd.ones_like(a)]": [TIES],
 }
 
+
 # Gradients where the function has a corner. Here `a` is TIES.
 CORNERS = [
     "nd.relu(a)",
@@ -143,73 +146,11 @@ CORNERS = [
     "nn.GlobalMaxPool2D()(a.reshape(1, 1, 2, 3))",
 ]
 
-IMAGES = (2, 2, 5, 4)
 
-# The expression sees `nn`. The value is the input's shape.
-LAYERS = {
-    "nn.Dense(3)": X,
-    "nn.Dense(3, activation='tanh', flatten=False, use_bias=False)": X,
-    "nn.Conv2D(2, 3)": IMAGES,
-    "nn.Conv2D(2, (3, 2), strides=(2, 1), padding=(1, 0), activation='relu')": IMAGES,
-    "nn.Conv2D(4, 2, dilation=(3, 2), groups=2, use_bias=False, activation='sigmoid')": IMAGES,
-    "nn.Conv2DTranspose(1, 3, strides=2, padding=1, output_padding=(1, 0))": (2, 2, 2, 3),
-    "nn.Conv2DTranspose(4, (2, 1), dilation=2, groups=2, in_channels=2)": (1, 2, 2, 3),
-    "nn.Conv2DTranspose(2, 2, activation='relu', use_bias=False)": (1, 3, 2, 1),
-    "nn.MaxPool2D()": IMAGES,
-    "nn.MaxPool2D(3, strides=2, padding=1, ceil_mode=True)": (1, 2, 5, 4),
-    "nn.AvgPool2D((3, 2), strides=1)": (1, 2, 5, 4),
-    "nn.AvgPool2D(3, strides=2, padding=1, ceil_mode=True)": (1, 2, 5, 4),
-    "nn.AvgPool2D(3, strides=2, padding=1, count_include_pad=False)": (1, 2, 5, 4),
-    "nn.GlobalAvgPool2D()": (2, 2, 2, 3),
-    "nn.GlobalMaxPool2D()": (2, 2, 2, 3),
-    "nn.BatchNorm()": (2, 2, 2, 3),
-    "nn.BatchNorm(axis=2, momentum=0.5, epsilon=0.01, scale=False, center=False)": X,
-    "nn.BatchNorm(use_global_stats=True)": M,
-    "nn.Flatten()": X,
-    "nn.LeakyReLU(0.1)": M,
-    **{f"nn.Activation('{name}')": M for name in ("relu", "softrelu", "softsign")},
-    "nn.Lambda('tanh')": M,
-    "nn.HybridLambda(lambda F, x: F.square(x))": M,
+CASES = {
+    **{e: partial(expression_case, e, specs) for e, specs in OPS.items()},
+    **{
+        f"corner: {e}": partial(expression_case, e, [TIES], differentiate_constants=True)
+        for e in CORNERS
+    },
 }
-
-SIGNS, BITS, SHARES = [[1, -1], [-1, -1], [1, 1]], [[1, 0], [0, 0], [1, 1]], [[0.5], [0], [2]]
-
-# The expression sees `loss`, and inputs as in OPS.
-LOSSES = {
-    "loss.L2Loss()(a, b)": [X, X],
-    "loss.L2Loss(weight=3)(a, b, c)": [(3, 1), V, SHARES],
-    "loss.L1Loss(batch_axis=1)(a, b)": [X, X],
-    "loss.HuberLoss(rho=0.7)(a, b)": [X, X],
-    "loss.HingeLoss()(a, b)": [M, SIGNS],
-    "loss.SquaredHingeLoss(margin=0.5)(a, b, c)": [M, SIGNS, SHARES],
-    "loss.SigmoidBinaryCrossEntropyLoss()(a, b)": [M, P],
-    "loss.SigmoidBCELoss()(a, b, None, c)": [M, BITS, [[2, 0.5]]],
-    "loss.SigmoidBCELoss(from_sigmoid=True)(a, b, c)": [P, BITS, SHARES],
-    "loss.SoftmaxCrossEntropyLoss()(a, b)": [M, [1, 0, 1]],
-    "loss.SoftmaxCELoss(weight=2)(a, b, c)": [M, [[1], [0], [1]], SHARES],
-    "loss.SoftmaxCELoss(axis=1)(a, b)": [X, [[2, 0], [1, 1]]],
-    "loss.SoftmaxCELoss(sparse_label=False, from_logits=True)(a, b)": [M, P],
-    "loss.KLDivLoss()(a, b)": [M, P],
-    "loss.KLDivLoss(from_logits=False)(a, b)": [M, BITS],
-}
-
-OPTIMIZERS = [
-    ("sgd", {}),
-    ("sgd", {"learning_rate": 0.3, "wd": 0.2, "clip_gradient": 0.3}),
-    ("sgd", {"learning_rate": 0.3, "momentum": 0.9, "wd": 0.2, "clip_gradient": 0.3}),
-    ("sgd", {"learning_rate": 0.3, "momentum": 0.5, "lr_scheduler": "FactorScheduler(2, 0.5)"}),
-    ("adam", {}),
-    ("adam", {"learning_rate": 0.1, "wd": 0.2, "clip_gradient": 0.3, "rescale_grad": 0.5}),
-    ("adam", {"learning_rate": 0.1, "beta1": 0.5, "beta2": 0.9, "epsilon": 0.1}),
-    ("adam", {"lr_scheduler": "CosineScheduler(5, base_lr=0.2, warmup_steps=2)"}),
-]
-
-SCHEDULERS = [
-    "FactorScheduler(3, 0.5)",
-    "FactorScheduler(2, 0.1, stop_factor_lr=0.002, base_lr=1, warmup_steps=3)",
-    "MultiFactorScheduler([2, 7], 0.1, base_lr=1)",
-    "MultiFactorScheduler([6], 0.5, warmup_steps=4, warmup_begin_lr=0.001, warmup_mode='constant')",
-    "PolyScheduler(9)",
-    "PolyScheduler(9, base_lr=1, pwr=3, final_lr=0.1, warmup_steps=3, warmup_begin_lr=0.2)",
-    "CosineScheduler(9, base_lr=1, final_lr=0.1, warmup_steps=3)",
-]
