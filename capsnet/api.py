@@ -16,8 +16,8 @@ from capsnet.errors import InputError
 
 if TYPE_CHECKING:
     from capsnet.model import Model
+    from capsnet.training._rows._splits import Data
     from capsnet.training._run import Run
-    from capsnet.training._splits import Data
 
 __all__ = ["load", "train"]
 
@@ -90,8 +90,8 @@ def train_with(
 ) -> Run:
     """`train` for settings whose names come from a user, and so must not be taken for keywords."""
     from capsnet import parallel
-    from capsnet.training import _resuming, _start
-    from capsnet.training._signals import Signals
+    from capsnet.training._fitting._signals import Signals
+    from capsnet.training._opening import _resuming, _start
 
     world = parallel.world()
     with Signals().handled() as signals:
@@ -118,9 +118,9 @@ def _for_a_new_run(
     config: str | os.PathLike[str] | None,
 ) -> tuple[dict[str, Any], type[Model]]:
     from capsnet.data import Reading
-    from capsnet.training import _earlier
-    from capsnet.training._settings import read_config
-    from capsnet.training._splits import is_table
+    from capsnet.training._config._settings import read_config
+    from capsnet.training._opening import _earlier
+    from capsnet.training._rows._splits import is_table
 
     filed = {} if config is None else read_config(_path(config))
     given = {**filed, **settings}
@@ -157,8 +157,8 @@ def load_with(
     verbose: bool = True,
 ) -> Run:
     """`load`, as `train_with` is `train`."""
-    from capsnet.training import _checkpoint, _folder
-    from capsnet.training._reopen import reopen
+    from capsnet.training._opening._reopen import reopen
+    from capsnet.training._storage import _checkpoint, _folder
 
     path = _path(run)
     stored = _checkpoint.read(_folder.find_checkpoint(path))
@@ -171,7 +171,7 @@ def _choose_model(
 ) -> tuple[str, type[Model]]:
     """The name and class of the model that was `asked` for, or else of the one a file names."""
     from capsnet.model import Model
-    from capsnet.training._settings import suggest
+    from capsnet.training._config._settings import suggest
 
     if asked is None:
         asked = str(filed)

@@ -131,7 +131,7 @@ def train(out: str | None, config: str | None, resume: str | None, **flags: Any)
     --model, images get capsnet and tables dvi. Under mpiexec or srun, all ranks train one model.
     """
     from capsnet import parallel
-    from capsnet.training import _folder
+    from capsnet.training._storage import _folder
 
     with parallel.world()._together():
         settings = settings_of(**flags)

@@ -31,8 +31,8 @@ def convert(source: str, destination: str, **flags: Any) -> None:
 
     from capsnet import data
     from capsnet.formats._layout import Layout
-    from capsnet.training._data_settings import DataSettings
-    from capsnet.training._settings import _fill, suggest
+    from capsnet.training._config._data_settings import DataSettings
+    from capsnet.training._config._settings import _fill, suggest
 
     given = settings_of(**flags)
     readable = {field.name for field in (*fields(data.Reading), *fields(Layout))}

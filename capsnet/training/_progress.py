@@ -13,10 +13,11 @@ from tqdm import tqdm
 from capsnet import __version__
 from capsnet._text import printable
 from capsnet.model import Model
-from capsnet.training import _folder, _hardware
-from capsnet.training._multi_hot import THRESHOLD
-from capsnet.training._runner import Runner
-from capsnet.training._splits import Splits
+from capsnet.training._feeding import _hardware
+from capsnet.training._feeding._runner import Runner
+from capsnet.training._rows._multi_hot import THRESHOLD
+from capsnet.training._rows._splits import Splits
+from capsnet.training._storage import _folder
 
 _SECONDS_BETWEEN_LINES = 10
 _logged_run: ContextVar[Path | None] = ContextVar("logged_run", default=None)

@@ -11,15 +11,17 @@ from capsnet.context import Array
 from capsnet.data import Part, read_inputs
 from capsnet.errors import InputError
 from capsnet.model import Model
-from capsnet.training import _drawing, _evaluation, _progress, _scoring
-from capsnet.training._checkpoint import Checkpoint
-from capsnet.training._held_out import held_out
-from capsnet.training._later_data import Data
-from capsnet.training._multi_hot import labelled_like_the_run
-from capsnet.training._runner import Runner, require_finite
-from capsnet.training._settings import flatten
-from capsnet.training._splits import Splits
-from capsnet.training._targets import conformal_rank
+from capsnet.training import _progress
+from capsnet.training._config._settings import flatten
+from capsnet.training._feeding import _evaluation, _scoring
+from capsnet.training._feeding._runner import Runner, require_finite
+from capsnet.training._feeding._targets import conformal_rank
+from capsnet.training._outputs import _drawing
+from capsnet.training._rows._held_out import held_out
+from capsnet.training._rows._later_data import Data
+from capsnet.training._rows._multi_hot import labelled_like_the_run
+from capsnet.training._rows._splits import Splits
+from capsnet.training._storage._checkpoint import Checkpoint
 
 if TYPE_CHECKING:
     from capsnet.export._embeddings.write import Export
@@ -93,7 +95,7 @@ class Run:
         projection: str = "pca",
     ) -> "Export":
         """Writes the files of `capsnet embed`, by default to "embeddings" in the run's folder."""
-        from capsnet.training import _embedding
+        from capsnet.training._outputs import _embedding
 
         kept = self._shown if data is None and part is None else None
         return _embedding.export(

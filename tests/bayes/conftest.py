@@ -1,7 +1,7 @@
 import pytest
 
 from capsnet.export import _events
-from capsnet.training import _drawing
+from capsnet.training._outputs import _drawing
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import pytest
 import capsnet
 from capsnet import autograd, bayes, nd
 from capsnet.model import Spec
-from capsnet.training import _hardware
+from capsnet.training._feeding import _hardware
 from tests.bayes.helpers import assert_close
 
 QUICK = {"verbose": False, "device": "cpu"}

@@ -11,7 +11,7 @@ from capsnet.api import MODELS
 from capsnet.capsules._stem import Stem
 from capsnet.kernels._backend import watch_bodies, why_not_native
 from capsnet.model import Spec
-from capsnet.training._hardware import count_weights
+from capsnet.training._feeding._hardware import count_weights
 from tests.small_models import SMALL
 from tests.training.helpers import CLASSES, toy_images
 

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from capsnet.api import MODELS
+from capsnet.training._config._settings import read_config, resolve
 from capsnet.training._run import Run
-from capsnet.training._settings import read_config, resolve
 from tests.manual import text_of
 from tests.training.helpers import save_toy
 from tools.results.capsules import __main__ as results

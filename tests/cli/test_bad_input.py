@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from capsnet.kernels import _capacity
-from capsnet.training import _hardware
+from capsnet.training._feeding import _hardware
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.training.helpers import save_toy, toy_images, tree
 

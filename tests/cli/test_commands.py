@@ -16,7 +16,8 @@ from PIL import Image
 import capsnet
 from capsnet.cli import main
 from capsnet.kernels import _backend
-from capsnet.training import _hardware, _loop
+from capsnet.training._feeding import _hardware
+from capsnet.training._fitting import _loop
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.small_models import small_videos
 from tests.training.helpers import CLASSES, same_arrays, save_toy, toy_images, weights_of

@@ -13,11 +13,11 @@ from capsnet.api import MODELS
 from capsnet.kernels._backend import watch_bodies
 from capsnet.kernels._conv import face
 from capsnet.kernels._conv.plan import best_tile
-from capsnet.training import _loop
-from capsnet.training._evaluation import evaluate
-from capsnet.training._preparing import prepare
+from capsnet.training._feeding._evaluation import evaluate
+from capsnet.training._fitting import _loop
+from capsnet.training._fitting._stepping import Stepper
+from capsnet.training._opening._preparing import prepare
 from capsnet.training._run import Run
-from capsnet.training._stepping import Stepper
 from tests.small_models import SMALL, small_data, small_videos
 from tests.training.helpers import UNDRAWN, steps_without_sync, weights_of
 from tools.gpu.noise import same_noise_everywhere

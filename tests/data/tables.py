@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from capsnet.training._data_settings import DataSettings
-from capsnet.training._splits import open_splits
+from capsnet.training._config._data_settings import DataSettings
+from capsnet.training._rows._splits import open_splits
 
 SAMPLES = Path(__file__).parents[1] / "formats" / "tables"
 CLEAN = SAMPLES / "clean.csv"

@@ -10,8 +10,8 @@ from capsnet.data import Preprocessing, Reading, convert, read_inputs
 from capsnet.data._folders import decoding
 from capsnet.data._records.shards import find_shards
 from capsnet.errors import InputError
-from capsnet.training._data_settings import DataSettings
-from capsnet.training._splits import open_splits
+from capsnet.training._config._data_settings import DataSettings
+from capsnet.training._rows._splits import open_splits
 from tests.data.folders.files import as_trained, fill, said, shades
 from tests.data.stores import X, Y, opened, save_hdf5
 from tests.training.helpers import TINY, toy_images

@@ -14,7 +14,8 @@ import pytest
 
 import capsnet
 from capsnet import InputError, RunError, parallel
-from capsnet.training import _checkpoint, _loop
+from capsnet.training._fitting import _loop
+from capsnet.training._storage import _checkpoint
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.data.lazy import Watched
 from tests.parallel.models import Noisy, Plain, Spoilt, is_last_rank

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 
-from capsnet.training import _checkpoint
+from capsnet.training._storage import _checkpoint
 from tests.parallel.launching import MOST_SECONDS, ended, launch, needs_mpi, started
 from tests.training.helpers import save_toy
 

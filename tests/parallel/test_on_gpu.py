@@ -8,7 +8,7 @@ import pytest
 import capsnet
 from capsnet import InputError, autograd, gluon, nd, parallel
 from capsnet.parallel import _buffers
-from capsnet.training import _hardware
+from capsnet.training._feeding import _hardware
 from tests.parallel.models import Noisy
 from tests.parallel.own_loops import SGD, Branches, values_of
 from tests.parallel.runs import train

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import pytest
 
-from capsnet.training import _events, _loop
+from capsnet.training._fitting import _events, _loop
 
 CLASSES = ("cat", "dog", "eel")
 UNDRAWN = {"report": False, "tensorboard": False}

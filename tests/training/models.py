@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import capsnet
 from capsnet import autograd, gluon, nd
-from capsnet.training import _checkpoint
+from capsnet.training._storage import _checkpoint
 from tests.training.helpers import UNDRAWN, toy_images
 
 

@@ -8,9 +8,9 @@ import pytest
 import capsnet
 from capsnet import gluon, nd
 from capsnet.errors import InputError
-from capsnet.training._data_settings import DataSettings
-from capsnet.training._held_out import rows_to_embed
-from capsnet.training._splits import open_splits
+from capsnet.training._config._data_settings import DataSettings
+from capsnet.training._rows._held_out import rows_to_embed
+from capsnet.training._rows._splits import open_splits
 from tests.training.helpers import TINY, save_toy, toy_images
 
 QUIET = {"report": False, "tensorboard": False, "verbose": False, "device": "cpu"}

@@ -8,7 +8,7 @@ import pytest
 
 import capsnet
 from capsnet import InputError, RunError, autograd, nd
-from capsnet.training import _checkpoint
+from capsnet.training._storage import _checkpoint
 from tests.training.helpers import toy_images, weights_of
 from tests.training.models import Slope, at_step, outcome, resume, scripted, signal_at, train
 

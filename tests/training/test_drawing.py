@@ -10,9 +10,9 @@ import capsnet
 from capsnet import InputError
 from capsnet.capsules import CapsNet
 from capsnet.data import Part
-from capsnet.training import _plots
-from capsnet.training._contract import TASK_FIGURES
-from capsnet.training._mistakes import find_mistakes
+from capsnet.training._feeding._contract import TASK_FIGURES
+from capsnet.training._outputs import _plots
+from capsnet.training._outputs._mistakes import find_mistakes
 from capsnet.vae import VAE
 from tests.manual import blocks, executed, text_of
 from tests.training.helpers import save_toy, toy_images, tree

@@ -10,8 +10,8 @@ from PIL import Image
 import capsnet
 from capsnet import InputError, RunError
 from capsnet.export import _events
-from capsnet.training import _loop
-from capsnet.training._measures import Means
+from capsnet.training._feeding._measures import Means
+from capsnet.training._fitting import _loop
 from tests.training.helpers import same_arrays, toy_images, tree, weights_of
 from tests.training.watched import Watched, train
 
@@ -69,7 +69,7 @@ def test_a_long_run_is_pictured_ten_times_and_trains_as_without_a_log(tmp_path):
 def test_no_step_reads_its_figures_from_the_device(tmp_path, monkeypatch):
     reads, counts, read_means = [], [], Means.read
     monkeypatch.setattr(Means, "read", lambda means: reads.append(1) or read_means(means))
-    monkeypatch.setattr("capsnet.training._events._SECONDS_BETWEEN_READS", float("inf"))
+    monkeypatch.setattr("capsnet.training._fitting._events._SECONDS_BETWEEN_READS", float("inf"))
 
     class Listener:
         def on_step(self, run, terms):

@@ -7,7 +7,8 @@ import pytest
 
 import capsnet
 from capsnet import InputError, autograd, nd
-from capsnet.training import _loop, _measures, _scoring
+from capsnet.training._feeding import _measures, _scoring
+from capsnet.training._fitting import _loop
 from tests.training.helpers import (
     TINY,
     same_arrays,

@@ -11,7 +11,7 @@ import pytest
 import capsnet
 from capsnet import InputError, gluon, nd
 from capsnet.kernels import _memory
-from capsnet.training import _hardware
+from capsnet.training._feeding import _hardware
 from tests.small_models import SMALL, small_data
 from tests.training.helpers import TINY, toy_images, weights_of
 from tests.training.models import Slope, resume, train

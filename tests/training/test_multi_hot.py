@@ -13,8 +13,8 @@ from capsnet import InputError, gluon
 from capsnet.data import Part, convert, open_source, split_validation
 from capsnet.export._mistakes import most_confident
 from capsnet.export._scatter._fields import fields_of
-from capsnet.training import _scoring
-from capsnet.training._multi_hot import decode
+from capsnet.training._feeding import _scoring
+from capsnet.training._rows._multi_hot import decode
 from tests.cli.running import capsnet_command
 from tests.small_models import SMALL
 from tests.training.helpers import multi_hot_images, toy_images

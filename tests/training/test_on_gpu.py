@@ -8,7 +8,8 @@ import pytest
 
 import capsnet
 from capsnet import InputError, RunError, autograd, gluon, nd
-from capsnet.training import _loop, _measures, _uploads
+from capsnet.training._feeding import _measures, _uploads
+from capsnet.training._fitting import _loop
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.manual import blocks, executed
 from tests.training.helpers import UNDRAWN, same_arrays, steps_without_sync, toy_images, weights_of

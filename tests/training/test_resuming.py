@@ -15,7 +15,8 @@ import pytest
 import capsnet
 from capsnet import InputError, RunError, autograd
 from capsnet.data import _batches, _spool
-from capsnet.training import _checkpoint, _signals
+from capsnet.training._fitting import _signals
+from capsnet.training._storage import _checkpoint
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.small_models import SMALL, small_data
 from tests.training.helpers import save_toy, toy_images, tree

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from capsnet import InputError
-from capsnet.training import _scoring
-from capsnet.training._targets import Targets, conformal_rank
+from capsnet.training._feeding import _scoring
+from capsnet.training._feeding._targets import Targets, conformal_rank
 
 
 def test_the_figures_of_probabilities():

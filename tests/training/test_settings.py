@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from capsnet import InputError, Model
 from capsnet.capsules import CapsNet
-from capsnet.training._optimizing import make_schedule
-from capsnet.training._settings import Settings, flatten, read_config, resolve
+from capsnet.training._config._settings import Settings, flatten, read_config, resolve
+from capsnet.training._fitting._optimizing import make_schedule
 
 
 def resolved(model=CapsNet, /, **values):

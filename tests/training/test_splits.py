@@ -8,9 +8,9 @@ import pytest
 
 from capsnet.data import training_batches
 from capsnet.errors import InputError
-from capsnet.training._data_settings import DataSettings
-from capsnet.training._held_out import held_out
-from capsnet.training._splits import ARRAYS, is_table, open_splits
+from capsnet.training._config._data_settings import DataSettings
+from capsnet.training._rows._held_out import held_out
+from capsnet.training._rows._splits import ARRAYS, is_table, open_splits
 from tests.data.tables import CLEAN, SAMPLES, houses, said, save, splits_of
 from tests.formats.samples import count_refusals, idx_bytes, pixels, write
 

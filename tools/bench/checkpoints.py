@@ -21,7 +21,7 @@ from unittest.mock import patch
 import click
 
 import capsnet
-from capsnet.training._course import Course
+from capsnet.training._fitting._course import Course
 from tests.small_models import SMALL, small_data
 
 MOST_SHARE = 0.02

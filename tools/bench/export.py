@@ -14,8 +14,8 @@ import numpy as np
 
 import capsnet
 from capsnet.data import Part, evaluation_batches, open_source
+from capsnet.training._feeding._runner import Stream
 from capsnet.training._run import Run
-from capsnet.training._runner import Stream
 
 TARGET = 1.3
 DATA = "fashion-mnist"

@@ -10,8 +10,8 @@ import numpy as np
 
 import capsnet
 from capsnet.data import training_batches
-from capsnet.training._data_settings import DataSettings
-from capsnet.training._splits import Splits, open_splits
+from capsnet.training._config._data_settings import DataSettings
+from capsnet.training._rows._splits import Splits, open_splits
 from tools.bench.loading import samples
 
 BATCH_SIZE = 100

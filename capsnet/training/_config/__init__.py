@@ -1,0 +1,1 @@
+"""Settings: their declarations, their files and the checks on their values."""

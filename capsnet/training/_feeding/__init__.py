@@ -1,0 +1,1 @@
+"""Feeding rows to a model on its device, and scoring what comes back."""

@@ -1,0 +1,1 @@
+"""The loop, and all that happens within it."""

@@ -1,0 +1,1 @@
+"""How a run comes about: afresh, from other weights, resumed or loaded."""

@@ -1,0 +1,66 @@
+"""A run from its checkpoint, with the changes to its settings that a trained run allows."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+
+from capsnet.data import AnyPreprocessing, TablePreprocessing
+from capsnet.errors import InputError
+from capsnet.model import Model
+from capsnet.training._config._settings import Settings, flatten, resolve
+from capsnet.training._feeding import _hardware
+from capsnet.training._feeding._runner import Runner
+from capsnet.training._run import Run
+from capsnet.training._storage import _folder
+from capsnet.training._storage._checkpoint import Checkpoint
+
+_DECIDE_THE_SPLIT = ("seed", "valid_fraction", "test_fraction", "split", "group")
+
+
+def reopen(
+    path: Path,
+    stored: Checkpoint,
+    model_class: type[Model],
+    changes: Mapping[str, object],
+    verbose: bool,
+) -> Run:
+    """The run in a checkpoint that was found at `path`, with `changes` to its settings."""
+    settings, options = resolve(model_class, {**stored.settings, **changes})
+    _refuse_fixed(model_class, stored, flatten(settings, options))
+    ctx = _hardware.choose_device(settings.device)
+    model = model_class(stored.spec, options)
+    # A batch size that training allowed, on fewer rows than that, must not be refused now.
+    rows = settings.rows_at_once if "batch_size" in changes else 1
+    _hardware.check_memory(model, rows, ctx, training=False)
+    preprocessing = _reading_as_told(stored.preprocessing, settings, changes)
+    run = Run(Runner(model, settings, preprocessing, ctx), path, verbose)
+    with _hardware.explaining_memory(ctx, "The model's weights do not fit."):
+        run._restore(stored)
+    run.history = _folder.read_history(path) or stored.place.history
+    return run
+
+
+def _refuse_fixed(model_class: type[Model], stored: Checkpoint, now: Mapping[str, object]) -> None:
+    trained = flatten(*resolve(model_class, stored.settings))
+    for field in (*fields(Settings), *fields(model_class.Options)):
+        name = field.name
+        if field.metadata.get("fixed") and now[name] != trained[name]:
+            leaks = name in _DECIDE_THE_SPLIT
+            harm = "pass training rows off as held-out ones" if leaks else "take a new run"
+            raise InputError(
+                f"this run was trained with {name}={stored.settings.get(name)}, and another value "
+                f"would {harm}. Leave {name} out."
+            )
+
+
+def _reading_as_told(
+    stored: AnyPreprocessing, settings: Settings, changes: Mapping[str, object]
+) -> AnyPreprocessing:
+    """With those of the `changes` that say how later data was saved, named and labelled."""
+    if "labels" in changes:
+        stored = replace(stored, labels=settings.labels)
+    if not isinstance(stored, TablePreprocessing):
+        return stored
+    told = {name: value for name, value in asdict(settings.layout).items() if name in changes}
+    id_column = settings.id_column if "id_column" in changes else stored.id_column
+    return replace(stored, layout=replace(stored.layout, **told), id_column=id_column)

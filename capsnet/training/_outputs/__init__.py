@@ -1,0 +1,1 @@
+"""What is made of a trained run: figures, the report and embeddings."""
