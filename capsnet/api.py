@@ -117,7 +117,7 @@ def _for_a_new_run(
     model: str | type[Model] | None,
     config: str | os.PathLike[str] | None,
 ) -> tuple[dict[str, Any], type[Model]]:
-    from capsnet.data import Reading
+    from capsnet.data._reading import Reading
     from capsnet.training._config._settings import read_config
     from capsnet.training._opening import _earlier
     from capsnet.training._rows._splits import is_table

@@ -57,5 +57,5 @@ def embed(run: str, out: str | None, **flags: Any) -> None:
         f"Open {done.path / 'index.html'}, or TensorBoard's tab Projector:",
         f"  tensorboard --logdir {shlex.quote(as_argument(done.path))}",
     ]
-    for line in [*done.summary(), "", *steps]:
+    for line in [*done._lines(), "", *steps]:
         click.echo(printable(line))

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from capsnet.data._arrays.hdf5_files import is_checkpoint
 from capsnet.data._arrays.writing import parts_of, write_images, write_tables
 from capsnet.data._folders import resized
 from capsnet.data._images import describe_shape
+from capsnet.data._keywords import reading_from
 from capsnet.data._labels import LostLabels
 from capsnet.data._open import as_pair, as_path, is_named, open_source
 from capsnet.data._preprocessing import Preprocessing
@@ -29,11 +30,18 @@ from capsnet.formats._tfrecord import has_tfrecord_name
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 
 
-class Converted(NamedTuple):
-    """What was written, in a line; and what was decided on the way, for the user to check."""
+@dataclass(frozen=True)
+class Converted:
+    """What `convert` wrote. Printing it gives the notes and the summary."""
 
+    path: Path
     summary: str
+    """The parts, and their sizes and shapes, in a line."""
     notes: tuple[str, ...]
+    """What was decided on the way, for the user to check."""
+
+    def __str__(self) -> str:
+        return "\n".join([*(f"Note: {note}" for note in self.notes), f"Wrote {self.summary}."])
 
 
 def convert(
@@ -43,16 +51,19 @@ def convert(
     valid: Any = None,
     test: Any = None,
     class_names: Sequence[str] | None = None,
-    reading: Reading | None = None,
+    verbose: bool = True,
+    **settings: Any,
 ) -> Converted:
     """Write `data` to a .h5 file in Fuel's layout, or to a .tfrecord file, a few rows at a time.
 
     `data` is anything that `capsnet.train` takes: a name, a path, arrays `(x, y)` or `x` alone.
     Arrays can have `valid` and `test` arrays beside them, and `class_names` for labels that count
-    from 0. `reading` holds settings such as `image_size` and `axes`.
+    from 0. `settings` are those of `capsnet.train` that say how to read data, such as `image_size`
+    and `axes`. With `verbose`, slow reading shows its progress on stderr.
+
     The file is written whole or not at all, and never over its source.
     """
-    path, reading = as_path(destination), reading or Reading()
+    path, reading = as_path(destination), reading_from(settings, "convert", verbose=verbose)
     given = {key: part for key, part in {"valid": valid, "test": test}.items() if part is not None}
     if isinstance(data, str | os.PathLike | None) and (given or class_names is not None):
         raise InputError("valid, test and class_names go with arrays. A file has its own.")
@@ -83,7 +94,7 @@ def convert(
     notes = source.notes
     if _is_records(path) and len(counts) > 1:
         notes += ("all parts are in one file, and each record's feature 'split' names its part",)
-    return Converted(f"{summary}, {classes}", notes)
+    return Converted(path, f"{summary}, {classes}", notes)
 
 
 def _open_images(
@@ -149,7 +160,7 @@ def _convert_tables(data: Any, others: dict[str, Any], path: Path, reading: Read
     if next(iter(parts_of(source).values())).y is None:
         notes += ("every column is kept, so choose the target when you train",)
     counts = {key: len(table) for key, table in tables.items()}
-    return Converted(f"{_counted(counts)} rows, {len(first.columns):,} columns", notes)
+    return Converted(path, f"{_counted(counts)} rows, {len(first.columns):,} columns", notes)
 
 
 @contextmanager

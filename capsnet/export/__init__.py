@@ -8,17 +8,24 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from capsnet.export._embeddings.arrays import embeddings
+    from capsnet.export._embeddings.write import Export
     from capsnet.pictures import make_grid, save_image
 
-__all__ = ["embeddings", "make_grid", "save_image"]
+__all__ = ["Export", "embeddings", "make_grid", "save_image"]
+
+_HOMES = {
+    "Export": "export._embeddings.write",
+    "embeddings": "export._embeddings.arrays",
+    "make_grid": "pictures",
+    "save_image": "pictures",
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
+        if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = "export._embeddings.arrays" if name == "embeddings" else "pictures"
-        return getattr(import_module(f"capsnet.{home}"), name)
+        return getattr(import_module(f"capsnet.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

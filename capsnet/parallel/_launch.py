@@ -29,8 +29,8 @@ def world() -> World:
     _require_all(launch, mpi)
     if mpi.COMM_WORLD.size == 1:
         return World()
-    # A copy, so that our messages never meet those of the user's own code.
-    joined = World(mpi, mpi.COMM_WORLD.Dup())
+    joined = World()
+    joined._join(mpi)
     sys.excepthook = _ending_the_job(joined, sys.excepthook)
     atexit.register(_leave, joined, os.getpid())
     _share_cores(joined)

@@ -25,19 +25,29 @@ _SECONDS_TO_FORWARD_OUTPUT = 0.2
 class World:
     """What `world()` returns. Every rank must call `sum` at the same point."""
 
-    def __init__(self, mpi: Any = None, comm: Any = None) -> None:
-        self._mpi, self._comm = mpi, comm
+    rank: int = 0
+    """This process's number, from 0."""
+    size: int = 1
+    """How many processes there are."""
+    local_rank: int = 0
+    """This process's number among those on its machine, by which to choose a GPU."""
+
+    def __init__(self) -> None:
+        """A world of one process, whatever started it."""
+        self._mpi: Any = None
+        self._comm: Any = None
+        self._machine, self._local_size = "", 1
         self._meeting: tuple[Any, NDArray[np.int64]] | None = None
-        self.rank: int = comm.rank if comm else 0
-        """This process's number, from 0."""
-        self.size: int = comm.size if comm else 1
-        """How many processes there are."""
-        self._machine: str = mpi.Get_processor_name() if mpi else ""
+        self._shared_error: BaseException | None = None
+
+    def _join(self, mpi: Any) -> None:
+        # A copy, so that our messages never meet those of the user's own code.
+        self._mpi, self._comm = mpi, mpi.COMM_WORLD.Dup()
+        self.rank, self.size = self._comm.rank, self._comm.size
+        self._machine = mpi.Get_processor_name()
         machines = self._gather(self._machine)
         self.local_rank = machines[: self.rank].count(self._machine)
-        """This process's number among those on its machine, by which to choose a GPU."""
         self._local_size = machines.count(self._machine)
-        self._shared_error: BaseException | None = None
 
     def __repr__(self) -> str:
         return f"<World: rank {self.rank} of {self.size}>"

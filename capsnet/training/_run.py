@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from capsnet.context import Array
-from capsnet.data import Part, read_inputs
+from capsnet.data._inputs import read_inputs
+from capsnet.data._part import Part
 from capsnet.errors import InputError
 from capsnet.model import Model
 from capsnet.training import _progress

@@ -12,7 +12,7 @@ from PIL import Image
 
 import capsnet
 from capsnet.attention import RecurrentAttention
-from capsnet.data import open_source
+from capsnet.data._open import open_source
 from tests.cli.running import capsnet_command
 from tests.manual import blocks, executed, text_of
 from tests.small_models import SMALL, small_videos

@@ -5,7 +5,8 @@ import pytest
 
 import capsnet as mx
 from capsnet import autograd, capsules, gluon, nd
-from capsnet.data import open_source, training_batches
+from capsnet.data._batches import training_batches
+from capsnet.data._open import open_source
 from tests.capsules.helpers import capsules_of, lengths, ready, routed, squashed
 
 

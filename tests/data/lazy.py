@@ -2,7 +2,7 @@
 
 import threading
 
-from capsnet.data import Rows
+from capsnet.data._rows import Rows
 
 
 class Watched(Rows):

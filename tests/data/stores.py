@@ -3,8 +3,9 @@
 import h5py
 import numpy as np
 
-from capsnet.data import Reading, open_source
 from capsnet.data._arrays import array, chunks, mapped, numpy_files
+from capsnet.data._open import open_source
+from capsnet.data._reading import Reading
 from tests.formats.samples import pixels
 
 X, Y = pixels(24, 3, 5, 7), np.arange(24) % 3

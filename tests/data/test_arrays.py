@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from capsnet.data import Rows, is_table
-from capsnet.data._tables.source import open_tables
+from capsnet.data._rows import Rows
+from capsnet.data._tables.source import is_table, open_tables
 from capsnet.errors import InputError
 from capsnet.formats._layout import Layout
 from capsnet.formats._refusals import refuse_unread_kind

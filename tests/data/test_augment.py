@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy.ndimage import affine_transform, map_coordinates
 
-from capsnet.data import Part, training_batches
 from capsnet.data._augment import _boxes, _cropped
+from capsnet.data._batches import training_batches
+from capsnet.data._part import Part
 from capsnet.data._warp import warped
 from capsnet.errors import InputError
 from tests.formats.samples import pixels

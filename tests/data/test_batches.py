@@ -3,7 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from capsnet.data import Part, evaluation_batches, training_batches
+from capsnet.data._batches import evaluation_batches, training_batches
+from capsnet.data._part import Part
 from capsnet.errors import InputError
 from tests.formats.samples import pixels
 

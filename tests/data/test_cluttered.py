@@ -3,9 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from capsnet.data import Part, Source, _open, open_source, split_validation, training_batches
+from capsnet.data import _open
+from capsnet.data._batches import training_batches
 from capsnet.data._cluttered import NAMES, open_cluttered
+from capsnet.data._open import open_source
+from capsnet.data._part import Part
 from capsnet.data._reading import Reading
+from capsnet.data._source import Source
+from capsnet.data._splits import split_validation
 from capsnet.errors import InputError
 
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import capsnet
-from capsnet.data import Reading, convert
+from capsnet.data import convert
 from capsnet.errors import InputError
 from tests.cli.running import capsnet_command
 from tests.data.stores import X, Y, labels_of, opened, shrink_limits
@@ -62,7 +62,7 @@ def test_arrays_keep_their_parts_and_class_names(tmp_path, name):
 def test_streamed_video_without_labels_keeps_its_axes(tmp_path, out, monkeypatch):
     shrink_limits(monkeypatch)
     np.save(tmp_path / "moving.npy", X.swapaxes(0, 1))
-    convert(tmp_path / "moving.npy", out, reading=Reading(axes="TNHW"))
+    convert(tmp_path / "moving.npy", out, axes="TNHW")
     part = opened(out, needs_labels=False).train
     assert_array_equal(part.x[:], X[:, :, None], strict=True)
     assert part.y is None

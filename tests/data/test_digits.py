@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 from scipy.ndimage import affine_transform
 
-from capsnet.data import Part, Reading, Source, _open, open_source, training_batches
+from capsnet.data import _open
+from capsnet.data._batches import training_batches
+from capsnet.data._open import open_source
+from capsnet.data._part import Part
+from capsnet.data._reading import Reading
+from capsnet.data._source import Source
 from capsnet.errors import InputError
 
 

@@ -8,8 +8,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from capsnet.data import Reading, Rows, is_table
 from capsnet.data._arrays import chunks
+from capsnet.data._reading import Reading
+from capsnet.data._rows import Rows
+from capsnet.data._tables.source import is_table
 from capsnet.errors import InputError
 from tests.data.stores import X, Y, add_splits, labels_of, opened, save_hdf5, shrink_limits
 from tests.formats.samples import pixels

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from capsnet.data import Preprocessing, Reading, open_source, read_inputs
+from capsnet.data._inputs import read_inputs
+from capsnet.data._open import open_source
+from capsnet.data._preprocessing import Preprocessing
+from capsnet.data._reading import Reading
 from capsnet.data._records import write_records
 from capsnet.errors import InputError
 from tests.formats.samples import idx_bytes, pixels, saved, tar_bytes, write

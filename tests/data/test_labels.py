@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from capsnet.data import open_source
+from capsnet.data._open import open_source
 from capsnet.errors import InputError
 from tests.formats.samples import pixels
 

@@ -7,8 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from capsnet.data import _download, open_source
+from capsnet.data import _download
 from capsnet.data._catalogue import NAMED_SETS, RemoteFile
+from capsnet.data._open import open_source
 from capsnet.errors import InputError
 from tests.formats.samples import cifar_bytes, idx_bytes, pixels, tar_bytes, write
 

@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from capsnet.data import Part, Preprocessing
+from capsnet.data._part import Part
+from capsnet.data._preprocessing import Preprocessing
 from capsnet.errors import InputError
 from tests.formats.samples import pixels
 

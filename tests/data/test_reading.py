@@ -6,8 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import capsnet
-from capsnet.data import Preprocessing, Reading, convert, read_inputs
+from capsnet.data import convert
 from capsnet.data._folders import decoding
+from capsnet.data._inputs import read_inputs
+from capsnet.data._preprocessing import Preprocessing
+from capsnet.data._reading import Reading
 from capsnet.data._records.shards import find_shards
 from capsnet.errors import InputError
 from capsnet.training._config._data_settings import DataSettings
@@ -134,7 +137,7 @@ def test_eval_shards_beside_dev_shards_are_the_test_part(tmp_path):
 
 def test_converted_records_keep_their_groups_unasked(tmp_path):
     np.savez(tmp_path / "a.npz", x=X, y=Y, site=np.arange(24) // 6, x_test=X[:2], y_test=Y[:2])
-    convert(tmp_path / "a.npz", tmp_path / "a.tfrecord", reading=Reading(group="site"))
+    convert(tmp_path / "a.npz", tmp_path / "a.tfrecord", group="site")
     groups = opened(tmp_path / "a.tfrecord").train.groups
     assert_array_equal(groups.astype(int), np.arange(24) // 6)
 

@@ -5,18 +5,12 @@ import threading
 import numpy as np
 import pytest
 
-from capsnet.data import (
-    Part,
-    Preprocessing,
-    Rows,
-    _batches,
-    _rows,
-    _spool,
-    _survey,
-    evaluation_batches,
-    training_batches,
-)
+from capsnet.data import _batches, _rows, _spool, _survey
+from capsnet.data._batches import evaluation_batches, training_batches
 from capsnet.data._images import as_images
+from capsnet.data._part import Part
+from capsnet.data._preprocessing import Preprocessing
+from capsnet.data._rows import Rows
 from capsnet.errors import InputError
 from tests.data.lazy import Watched
 from tests.formats.samples import pixels

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from capsnet.data import Part, per_class, split_validation, subset
+from capsnet.data._part import Part
+from capsnet.data._splits import per_class, split_validation, subset
 from capsnet.errors import InputError
 
 

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from capsnet.data import preprocessing_from_json, read_inputs
+from capsnet.data._inputs import read_inputs
+from capsnet.data._kinds import preprocessing_from_json
 from capsnet.errors import InputError
 from tests.data.tables import CLEAN, SAMPLES, houses, said, save, splits_of
 from tests.formats.samples import count_refusals

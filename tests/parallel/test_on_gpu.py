@@ -42,7 +42,9 @@ class Twins:
 def twins(monkeypatch):
     comm = Twins()
     mpi = SimpleNamespace(IN_PLACE=None, Get_processor_name=lambda: "here", __file__="absent")
-    world = parallel.World(mpi, comm)
+    mpi.COMM_WORLD = SimpleNamespace(Dup=lambda: comm)
+    world = parallel.World()
+    world._join(mpi)
     monkeypatch.setattr(parallel, "world", lambda: world)
     return comm
 

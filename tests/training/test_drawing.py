@@ -9,7 +9,7 @@ from PIL import Image
 import capsnet
 from capsnet import InputError
 from capsnet.capsules import CapsNet
-from capsnet.data import Part
+from capsnet.data._part import Part
 from capsnet.training._feeding._contract import TASK_FIGURES
 from capsnet.training._outputs import _plots
 from capsnet.training._outputs._mistakes import find_mistakes

@@ -10,7 +10,10 @@ import pytest
 
 import capsnet
 from capsnet import InputError, gluon
-from capsnet.data import Part, convert, open_source, split_validation
+from capsnet.data import convert
+from capsnet.data._open import open_source
+from capsnet.data._part import Part
+from capsnet.data._splits import split_validation
 from capsnet.export._mistakes import most_confident
 from capsnet.export._scatter._fields import fields_of
 from capsnet.training._feeding import _scoring

@@ -6,7 +6,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from capsnet.data import training_batches
+from capsnet.data._batches import training_batches
 from capsnet.errors import InputError
 from capsnet.training._config._data_settings import DataSettings
 from capsnet.training._rows._held_out import held_out

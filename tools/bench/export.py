@@ -13,7 +13,9 @@ import h5py
 import numpy as np
 
 import capsnet
-from capsnet.data import Part, evaluation_batches, open_source
+from capsnet.data._batches import evaluation_batches
+from capsnet.data._open import open_source
+from capsnet.data._part import Part
 from capsnet.training._feeding._runner import Stream
 from capsnet.training._run import Run
 

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 import capsnet
-from capsnet.data import open_source
+from capsnet.data._open import open_source
 
 CIFAR_ROWS, CIFAR_HELD_OUT = 4000, 500
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 
 import capsnet
-from capsnet.data import open_source
+from capsnet.data._open import open_source
 
 ACCURACY, ECE = 0.985, 0.02
 

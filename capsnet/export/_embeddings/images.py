@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsnet.data import AnyRows
+from capsnet.data._rows import AnyRows
 from capsnet.export._embeddings.rows import Numbers, spans
 
 _LARGE_SIDE, _SMALL_SIDE = 64, 32

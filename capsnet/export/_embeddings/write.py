@@ -32,12 +32,12 @@ class Export:
     """None without classes. A note gives the method."""
     notes: tuple[str, ...]
 
-    def summary(self) -> list[str]:
+    def _lines(self) -> list[str]:
         count, width = self.shape
         return [f"Wrote {count:,} vectors of length {width:,} to {self.path}.", *self.notes]
 
     def __str__(self) -> str:
-        return "\n".join(self.summary())
+        return "\n".join(self._lines())
 
 
 @dataclass(frozen=True)

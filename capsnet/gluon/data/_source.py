@@ -8,11 +8,14 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from capsnet.data import Part, Preprocessing, Reading, Rows, open_source
+from capsnet.data._open import open_source
 from capsnet.data._order import chunk_friendly_order
+from capsnet.data._part import Part
 from capsnet.data._part_names import PARTS
 from capsnet.data._prefetch import read_ahead
-from capsnet.data._rows import row_bytes
+from capsnet.data._preprocessing import Preprocessing
+from capsnet.data._reading import Reading
+from capsnet.data._rows import Rows, row_bytes
 from capsnet.errors import InputError
 from capsnet.gluon.data._dataset import Dataset
 from capsnet.nd import NDArray

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from capsnet.data import Reading
+from capsnet.data._reading import Reading
 from capsnet.errors import InputError
 from capsnet.formats._layout import Layout
 from capsnet.model import setting

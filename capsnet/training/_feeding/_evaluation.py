@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from capsnet.context import Array, array_module, to_host
-from capsnet.data import Part, evaluation_batches
+from capsnet.data._batches import evaluation_batches
+from capsnet.data._part import Part
 from capsnet.model import Model
 from capsnet.nd import NDArray
 from capsnet.training._feeding import _contract, _scoring

@@ -11,9 +11,11 @@ import numpy as np
 
 from capsnet import autograd
 from capsnet.context import Array, Context, using
-from capsnet.data import AnyPreprocessing, Part, TablePreprocessing
 from capsnet.data._folders import resized
+from capsnet.data._kinds import AnyPreprocessing
+from capsnet.data._part import Part
 from capsnet.data._source import like_the_run
+from capsnet.data._tables.preprocessing import TablePreprocessing
 from capsnet.errors import InputError, RunError
 from capsnet.model import Model
 from capsnet.nd import NDArray

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from capsnet import parallel
 from capsnet.context import Array, using
-from capsnet.data import Part
+from capsnet.data._part import Part
 from capsnet.errors import InputError
 from capsnet.kernels._memory import all_finite
 from capsnet.nd import NDArray

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 
 from capsnet.context import using
-from capsnet.data import Part
+from capsnet.data._part import Part
 from capsnet.errors import InputError
 from capsnet.export import _events
 from capsnet.export._figures import encoded, file_name

@@ -5,7 +5,9 @@ import time
 from collections.abc import Iterator, Mapping
 
 from capsnet import parallel
-from capsnet.data import Part, subset, training_batches
+from capsnet.data._batches import training_batches
+from capsnet.data._part import Part
+from capsnet.data._splits import subset
 from capsnet.errors import RunError
 from capsnet.training._feeding import _measures
 from capsnet.training._feeding._measures import Totals

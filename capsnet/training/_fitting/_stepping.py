@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from capsnet import autograd, gluon, nd, parallel
 from capsnet.context import Array, using
-from capsnet.data import Part, evaluation_batches
+from capsnet.data._batches import evaluation_batches
+from capsnet.data._part import Part
 from capsnet.gluon._replicas import take_from_first
 from capsnet.kernels._memory import all_finite
 from capsnet.nd import NDArray

@@ -6,8 +6,9 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from capsnet.data import TablePreprocessing, is_table
 from capsnet.data._open import as_path, is_named
+from capsnet.data._tables.preprocessing import TablePreprocessing
+from capsnet.data._tables.source import is_table
 from capsnet.errors import InputError
 from capsnet.formats._reading import open_file
 from capsnet.model import Model

@@ -8,9 +8,9 @@ import numpy as np
 from capsnet import autograd, nd
 from capsnet._text import printable
 from capsnet.context import Array, cpu
-from capsnet.data import TablePreprocessing
 from capsnet.data._labels import listing
 from capsnet.data._tables.features import Categories
+from capsnet.data._tables.preprocessing import TablePreprocessing
 from capsnet.errors import InputError
 from capsnet.gluon import _files, _names
 from capsnet.model import Model

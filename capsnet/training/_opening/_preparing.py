@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from capsnet import autograd, parallel
-from capsnet.data import Part
+from capsnet.data._part import Part
 from capsnet.errors import InputError
 from capsnet.model import Model
 from capsnet.nd._streams import keyed

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 
-from capsnet.data import AnyPreprocessing, TablePreprocessing
+from capsnet.data._kinds import AnyPreprocessing
+from capsnet.data._tables.preprocessing import TablePreprocessing
 from capsnet.errors import InputError
 from capsnet.model import Model
 from capsnet.training._config._settings import Settings, flatten, resolve

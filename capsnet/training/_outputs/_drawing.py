@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from capsnet.context import Array
-from capsnet.data import Part
+from capsnet.data._part import Part
 from capsnet.errors import InputError
 from capsnet.export._figures import file_name
 from capsnet.export._report import Figure, save_report

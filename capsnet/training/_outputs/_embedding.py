@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from capsnet.context import Array, array_module, to_host
-from capsnet.data import Part, evaluation_batches
+from capsnet.data._batches import evaluation_batches
+from capsnet.data._part import Part
 from capsnet.errors import InputError, RunError
 from capsnet.export._embeddings.images import Images
 from capsnet.export._embeddings.points import Columns, Points

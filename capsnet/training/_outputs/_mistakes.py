@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from capsnet.context import Array
-from capsnet.data import Part, TablePreprocessing
+from capsnet.data._part import Part
 from capsnet.data._tables.features import Categories, Quantity
+from capsnet.data._tables.preprocessing import TablePreprocessing
 from capsnet.export._label_sets import names_of
 from capsnet.export._mistakes import Mistake, most_confident, thumbnail
 from capsnet.training._feeding._runner import Runner

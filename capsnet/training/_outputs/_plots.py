@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from capsnet.context import Array
-from capsnet.data import Part, TablePreprocessing
+from capsnet.data._part import Part
 from capsnet.data._tables.features import Quantity
+from capsnet.data._tables.preprocessing import TablePreprocessing
 from capsnet.export import _uncertainty
 from capsnet.export._confusion import save_confusion
 from capsnet.export._curves import save_curves

@@ -7,10 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsnet.context import Array
-from capsnet.data import Part, per_class, split_calibration, split_test, split_validation, subset
 from capsnet.data._labels import listing
+from capsnet.data._part import Part
 from capsnet.data._rows import in_blocks
-from capsnet.data._splits import has_classes
+from capsnet.data._splits import (
+    has_classes,
+    per_class,
+    split_calibration,
+    split_test,
+    split_validation,
+    subset,
+)
 from capsnet.errors import InputError
 from capsnet.training._config._data_settings import DataSettings
 

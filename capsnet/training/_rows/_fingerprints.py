@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.data import AnyRows
 from capsnet.data._open import is_named
-from capsnet.data._rows import in_blocks
+from capsnet.data._rows import AnyRows, in_blocks
 from capsnet.errors import InputError
 from capsnet.training._rows._splits import Splits
 

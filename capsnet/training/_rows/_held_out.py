@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from capsnet.data import AnyPreprocessing, Part
+from capsnet.data._kinds import AnyPreprocessing
+from capsnet.data._part import Part
 from capsnet.data._source import match_classes
 from capsnet.errors import InputError
 from capsnet.training._config._data_settings import DataSettings

@@ -4,10 +4,13 @@ import os
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from capsnet.data import AnyPreprocessing, Part, Source, TablePreprocessing, is_table, open_source
-from capsnet.data._open import as_path
+from capsnet.data._kinds import AnyPreprocessing
+from capsnet.data._open import as_path, open_source
+from capsnet.data._part import Part
+from capsnet.data._source import Source
 from capsnet.data._tables.naming import with_groups, with_names
-from capsnet.data._tables.source import open_tables
+from capsnet.data._tables.preprocessing import TablePreprocessing
+from capsnet.data._tables.source import is_table, open_tables
 from capsnet.errors import InputError
 from capsnet.training._config._data_settings import DataSettings
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from capsnet.context import Array
-from capsnet.data import Part
 from capsnet.data._labels import as_multi_hot
+from capsnet.data._part import Part
 from capsnet.errors import InputError
 from capsnet.model import Model
 

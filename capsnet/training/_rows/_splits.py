@@ -4,20 +4,16 @@ import os
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from capsnet.data import (
-    AnyPreprocessing,
-    Part,
-    Preprocessing,
-    TablePreprocessing,
-    is_table,
-    open_source,
-)
 from capsnet.data._arrays.stores import is_store
-from capsnet.data._open import as_pair, as_path
+from capsnet.data._kinds import AnyPreprocessing
+from capsnet.data._open import as_pair, as_path, open_source
+from capsnet.data._part import Part
+from capsnet.data._preprocessing import Preprocessing
 from capsnet.data._survey import channel_statistics
 from capsnet.data._tables.naming import with_groups
+from capsnet.data._tables.preprocessing import TablePreprocessing
 from capsnet.data._tables.roles import Wishes
-from capsnet.data._tables.source import open_tables
+from capsnet.data._tables.source import is_table, open_tables
 from capsnet.data._tables.training import TrainingTable
 from capsnet.errors import InputError
 from capsnet.model import Model, Spec

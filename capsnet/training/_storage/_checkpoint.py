@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from capsnet.context import Array, to_host
-from capsnet.data import AnyPreprocessing, preprocessing_from_json
+from capsnet.data._kinds import AnyPreprocessing, preprocessing_from_json
 from capsnet.errors import InputError
 from capsnet.formats._atomic import whole_file
 from capsnet.formats._hdf5 import member_names

@@ -3,7 +3,9 @@
 import numpy as np
 from PIL import Image
 
-from capsnet.data import Preprocessing, Reading, open_source
+from capsnet.data._open import open_source
+from capsnet.data._preprocessing import Preprocessing
+from capsnet.data._reading import Reading
 from tests.formats.samples import saved
 
 

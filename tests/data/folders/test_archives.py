@@ -2,7 +2,8 @@ import zipfile
 
 import pytest
 
-from capsnet.data import Reading, open_source
+from capsnet.data._open import open_source
+from capsnet.data._reading import Reading
 from capsnet.errors import InputError
 from tests.data.folders.files import labels_of, shades
 from tests.formats.samples import count_refusals, saved, tar_bytes

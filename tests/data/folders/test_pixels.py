@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from capsnet.data import Reading, Rows, _spool, open_source, read_inputs, training_batches
+from capsnet.data import _spool
+from capsnet.data._batches import training_batches
 from capsnet.data._folders import decoding, fit_arrays, resized
+from capsnet.data._inputs import read_inputs
+from capsnet.data._open import open_source
+from capsnet.data._reading import Reading
+from capsnet.data._rows import Rows
 from capsnet.errors import InputError
 from tests.data.folders.files import as_trained, encoded, fill, opened, said, shade
 from tests.formats.samples import pixels, saved

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import capsnet
-from capsnet.data import training_batches
+from capsnet.data._batches import training_batches
 from capsnet.training._config._data_settings import DataSettings
 from capsnet.training._rows._splits import Splits, open_splits
 from tools.bench.loading import samples

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from capsnet.data import open_source
+from capsnet.data._open import open_source
 
 SHAPE = (3, 32, 32)
 CLASSES = 10
