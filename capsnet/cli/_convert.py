@@ -27,21 +27,16 @@ def convert(source: str, destination: str, **flags: Any) -> None:
     SOURCE is anything that --data takes. DEST ends in .h5, for HDF5 in Fuel's layout, or in
     .tfrecord. Parts, class names, row names and groups are kept.
     """
-    from dataclasses import fields
-
     from capsnet import data
-    from capsnet.formats._layout import Layout
+    from capsnet.data._keywords import KEYWORDS
     from capsnet.training._config._data_settings import DataSettings
     from capsnet.training._config._settings import _fill, suggest
 
     given = settings_of(**flags)
-    readable = {field.name for field in (*fields(data.Reading), *fields(Layout))}
-    known = readable & {field.name for field in fields(DataSettings)}
     for key in given:
-        if key not in known:
-            raise InputError(f"convert has no setting {key!r}. {suggest(key, known)}")
-    reading = _fill(DataSettings, given).reading(verbose=True)
-    summary, notes = data.convert(source, destination, reading=reading)
-    for line in (*(f"Note: {note}" for note in notes), f"Wrote {summary}."):
-        click.echo(line, err=True)
+        if key not in KEYWORDS:
+            raise InputError(f"convert has no setting {key!r}. {suggest(key, KEYWORDS)}")
+    parsed = _fill(DataSettings, given)
+    done = data.convert(source, destination, **{key: getattr(parsed, key) for key in given})
+    click.echo(done, err=True)
     click.echo(destination)

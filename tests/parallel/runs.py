@@ -14,6 +14,7 @@ import pytest
 
 import capsnet
 from capsnet import InputError, RunError, parallel
+from capsnet.data._part import Part
 from capsnet.training._fitting import _loop
 from capsnet.training._storage import _checkpoint
 from tests.cli.running import TINY_FLAGS, capsnet_command
@@ -110,7 +111,7 @@ def _small(name):
 def check_each_rank_reads_its_own_rows(world):
     runner = train(Plain, epochs=1)._runner
     rows = Watched(DATA[0].transpose(0, 3, 1, 2))
-    batches = list(_loop.epoch_batches(runner, capsnet.data.Part(rows, DATA[1], "toy"), 0))
+    batches = list(_loop.epoch_batches(runner, Part(rows, DATA[1], "toy"), 0))
     reads = np.bincount(np.concatenate(rows.reads), minlength=34)
     assert reads.sum() == sum(map(len, batches)) <= 34 / world.size + len(batches)
     assert world.sum(reads).tolist() == [1] * 34
