@@ -45,8 +45,12 @@ from capsnet.nd._kernels import (
     squash,
 )
 from capsnet.nd._kron import kron
+from capsnet.nd._normalising import BatchNorm, InstanceNorm, L2Normalization, LayerNorm
+from capsnet.nd._operators import Activation, Dropout, Embedding, FullyConnected, LeakyReLU
+from capsnet.nd._padding import pad
 from capsnet.nd._products import batch_dot, dot
 from capsnet.nd._reductions import argmax, argmin, log_softmax, max, mean, min, norm, softmax, sum
+from capsnet.nd._sequences import SequenceLast, SequenceMask, SequenceReverse
 from capsnet.nd._shapes import (
     broadcast_axis,
     broadcast_like,
@@ -63,12 +67,14 @@ from capsnet.nd._shapes import (
     tile,
     transpose,
 )
+from capsnet.nd._spatial import Convolution, Deconvolution, Pooling, UpSampling
 from capsnet.nd._unary import (
     abs,
     clip,
     cos,
     erf,
     exp,
+    expm1,
     floor,
     leaky_relu,
     log,
@@ -86,7 +92,23 @@ from capsnet.nd._unary import (
 )
 
 __all__ = [
+    "Activation",
+    "BatchNorm",
+    "Convolution",
+    "Deconvolution",
+    "Dropout",
+    "Embedding",
+    "FullyConnected",
+    "InstanceNorm",
+    "L2Normalization",
+    "LayerNorm",
+    "LeakyReLU",
     "NDArray",
+    "Pooling",
+    "SequenceLast",
+    "SequenceMask",
+    "SequenceReverse",
+    "UpSampling",
     "abs",
     "add",
     "arange",
@@ -123,6 +145,7 @@ __all__ = [
     "erf",
     "exp",
     "expand_dims",
+    "expm1",
     "eye",
     "flatten",
     "floor",
@@ -153,6 +176,7 @@ __all__ = [
     "one_hot",
     "ones",
     "ones_like",
+    "pad",
     "pick",
     "power",
     "random",

@@ -5,8 +5,9 @@ The closure keeps raw arrays, and only those it needs, so that the rest can be f
 """
 
 import operator
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, wraps
+from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -23,13 +24,21 @@ _NUMBERS = (int, float, np.number)
 
 
 def op(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Make `function` run on the device of its first NDArray, and refuse raw arrays for one."""
+    """Make `function` run on the device of its first NDArray, and refuse raw arrays for one.
+
+    It also takes the keywords that all of MXNet's operators have: `out`, an array to write the
+    result into, and `name`, which has no effect.
+    """
 
     @wraps(function)
     def on_device(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        if kwargs and ("out" in kwargs or "name" in kwargs):
+            kwargs.pop("name", None)
+            out = kwargs.pop("out", None)
+            return stored(on_device(*args, **kwargs), out)
         if args and type(args[0]) is NDArray and type(args[0].raw) is np.ndarray:
             return function(*args, **kwargs)
-        raw = _first_array(function.__name__, (*args, *kwargs.values())).raw
+        raw = _first_array(function, args, kwargs).raw
         if not is_gpu_array(raw):
             return function(*args, **kwargs)
         with raw.device:
@@ -38,13 +47,40 @@ def op(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return on_device
 
 
-def _first_array(name: str, arguments: Sequence[object]) -> NDArray:
-    for argument in arguments:
+def _first_array(
+    function: Callable[..., Any], args: Iterable[object], kwargs: Mapping[str, object]
+) -> NDArray:
+    if kwargs:
+        args = (*args, *[kwargs[name] for name in _parameters(function) if name in kwargs])
+    for argument in args:
         if isinstance(argument, NDArray):
             return argument
         if not isinstance(argument, _NUMBERS):
             raise not_an_array(argument)
-    raise TypeError(f"{name} needs at least one NDArray. Make one with nd.array().")
+    raise TypeError(
+        f"{function.__name__} needs an NDArray as its argument {_parameters(function)[0]}. "
+        "Make one with nd.array()."
+    )
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    return list(signature(function).parameters)
+
+
+def stored(result: Any, out: Any) -> Any:
+    """`result`, or if there is an `out`, that array with the result written into it."""
+    if out is None:
+        return result
+    if not isinstance(result, NDArray):
+        raise TypeError("out= takes one result, and this op gives several. Leave it out.")
+    check_alike(result, out)
+    if out.shape != result.shape:
+        raise ValueError(f"cannot store a result of shape {result.shape} in one of {out.shape}")
+    if is_tracked(result):
+        raise RuntimeError("out= would lose the gradient of a recorded op. Use the op's result.")
+    out[:] = result
+    return out
 
 
 def quiet(function: _F) -> _F:

@@ -64,6 +64,14 @@ def exp(data: NDArray) -> NDArray:
 
 @op
 @quiet
+def expm1(data: NDArray) -> NDArray:
+    """eˣ - 1, accurate for small x."""
+    xp, x = floats(data)
+    return track(xp.expm1(x), (data,), lambda g, needs: (g * xp.exp(x),))
+
+
+@op
+@quiet
 def log(data: NDArray) -> NDArray:
     """The natural logarithm."""
     xp, x = floats(data)

@@ -125,7 +125,7 @@ def test_routing_ops_give_what_the_kernels_give():
         (lambda x: x + x.asnumpy(), TypeError, "NDArray, got numpy.ndarray"),
         (lambda x: x.asnumpy() * x, TypeError, "NDArray, got numpy.ndarray"),
         (lambda x: nd.exp([1.0]), TypeError, "NDArray, got list"),
-        (lambda x: nd.exp(1.0), TypeError, "exp needs at least one NDArray"),
+        (lambda x: nd.exp(1.0), TypeError, "exp needs an NDArray as its argument data"),
         (lambda x: x.astype("uint8") * 0.5, TypeError, "fraction 0.5"),
         (lambda x: x.astype("int32").exp(), TypeError, "floating-point array, got int32"),
         (lambda x: x.astype("int32").attach_grad(), TypeError, "floating-point"),

@@ -14,6 +14,12 @@ U, W, BIAS, VOTES = (2, 5, 4), (5, 3, 2, 4), (3, 2), (2, 5, 3, 2)
 OUR_OPS = {
     "nd.softplus(a)": [(3, 2)],
     "nd.leaky_relu(a, 0.1)": [(3, 2)],
+    "nd.LeakyReLU(a, act_type='selu')": [(3, 4)],
+    "nd.Deconvolution(a, b, c, stride=(3, 1, 2), pad=(1, 0, 0), adj=(2, 0, 1))": [
+        (2, 2, 3, 2, 2),
+        (2, 3, 2, 1, 2),
+        (3,),
+    ],
     "nd.squash(a, axis=1)": [U],
     "nd.soft_crop(a, b + 2, c.exp(), size=(3, 2), cutoff=9)": [(2, 2, 5, 6), (2, 2), (2, 2)],
     "nd.dynamic_routing(a, b)": [U, W],
