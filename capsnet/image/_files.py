@@ -1,0 +1,69 @@
+"""Pictures from files and from their bytes."""
+
+import os
+import threading
+import warnings
+from contextlib import ExitStack
+
+import numpy as np
+
+from capsnet.context import Array
+from capsnet.data._folders import as_eight_bits
+from capsnet.data._open import as_path
+from capsnet.formats._image import decode_image, read_content
+from capsnet.nd import NDArray
+
+
+class _SharedSilence:
+    """Keeps the warning filters from when the first thread enters until the last one leaves.
+
+    Each decoding changes the process's filters and puts them back. When a loader's workers
+    overlap, one would put back another's change, and so silence all warnings for good.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._kept = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._kept.enter_context(warnings.catch_warnings(action="ignore"))
+            self._inside += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._kept.close()
+
+
+_silence = _SharedSilence()
+
+
+def imread(filename: str | os.PathLike[str], flag: int = 1, to_rgb: bool = True) -> NDArray:
+    """A file as (H, W, C) uint8: grey with `flag=0`, or else RGB, or without `to_rgb` BGR."""
+    return _decoded(read_content(as_path(filename)), str(filename), flag, to_rgb)
+
+
+def imdecode(buf: bytes | Array, flag: int = 1, to_rgb: bool = True) -> NDArray:
+    """As `imread`, from a file's content: bytes, or a uint8 array."""
+    content = buf.asnumpy() if isinstance(buf, NDArray) else buf
+    if not isinstance(content, bytes | bytearray | memoryview | np.ndarray):
+        raise TypeError(
+            f"expected a file's bytes, got {type(buf).__name__}. Open the file with mode 'rb', "
+            "or give its name to imread."
+        )
+    return _decoded(bytes(content), "the buffer", flag, to_rgb)
+
+
+def channels_for(flag: int) -> int:
+    if flag not in (0, 1):
+        raise ValueError(f"flag must be 0 for grey or 1 for colour, got {flag!r}")
+    return 3 if flag else 1
+
+
+def _decoded(content: bytes, name: str, flag: int, to_rgb: bool) -> NDArray:
+    channels = channels_for(flag)
+    with _silence:
+        planes = as_eight_bits(decode_image(content, name).pixels, channels, name)
+    return NDArray(np.array((planes if to_rgb else planes[::-1]).transpose(1, 2, 0), order="C"))
