@@ -1,7 +1,9 @@
 """Initial values for parameters. They are drawn on the host, so every device gets the same."""
 
 import math
-from typing import Any
+import re
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,10 +12,12 @@ from capsnet.nd import NDArray
 from capsnet.nd._streams import host
 
 __all__ = [
+    "Bilinear",
     "Constant",
     "Initializer",
     "LSTMBias",
     "MSRAPrelu",
+    "Mixed",
     "Normal",
     "One",
     "Orthogonal",
@@ -22,17 +26,45 @@ __all__ = [
     "Xavier",
     "Zero",
     "create",
+    "register",
 ]
+
+_Kind = TypeVar("_Kind", bound=type["Initializer"])
 
 
 class Initializer:
-    """The base class. As in MXNet, a subclass fills `arr` in `_init_weight(name, arr)`."""
+    """The base class. As in MXNet, a subclass fills `arr` in `_init_weight(name, arr)`.
+
+    `arr` is on the CPU. The keywords that MXNet's subclasses pass up are of no use here.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        pass
 
     def __call__(self, name: str, arr: NDArray) -> None:
         self._init_weight(name, arr)
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define _init_weight")
+
+
+_BY_NAME: dict[str, type[Initializer]] = {}
+
+
+def register(klass: _Kind) -> _Kind:
+    """A class decorator that lets an initialiser be given by its name, in any case."""
+    _BY_NAME[klass.__name__.lower()] = klass
+    return klass
+
+
+def create(initializer: Initializer | str, *args: Any, **kwargs: Any) -> Initializer:
+    """The initialiser of that name, made with the other arguments; or the one given."""
+    if isinstance(initializer, str):
+        name = _one_of("the initialiser", initializer.lower(), tuple(sorted(_BY_NAME)))
+        return _BY_NAME[name](*args, **kwargs)
+    if not isinstance(initializer, Initializer) or args or kwargs:
+        raise TypeError(f"expected an Initializer alone, or the name of one, got {initializer!r}")
+    return initializer
 
 
 def _draw(distribution: str, shape: tuple[int, ...], scale: float) -> Array:
@@ -62,6 +94,7 @@ def _matrix_shape(initializer: Initializer, name: str, arr: NDArray) -> tuple[in
     return arr.shape
 
 
+@register
 class Constant(Initializer):
     """A number, or an array that broadcasts to the parameter's shape."""
 
@@ -72,6 +105,7 @@ class Constant(Initializer):
         arr[:] = np.asarray(self.value)
 
 
+@register
 class Zero(Constant):
     """Zeros."""
 
@@ -79,6 +113,7 @@ class Zero(Constant):
         super().__init__(0)
 
 
+@register
 class One(Constant):
     """Ones."""
 
@@ -86,6 +121,7 @@ class One(Constant):
         super().__init__(1)
 
 
+@register
 class Uniform(Initializer):
     """Uniform between -`scale` and `scale`. This is the default."""
 
@@ -96,6 +132,7 @@ class Uniform(Initializer):
         arr[:] = _draw("uniform", arr.shape, self.scale)
 
 
+@register
 class Normal(Initializer):
     """Gaussian with mean 0 and standard deviation `sigma`."""
 
@@ -106,6 +143,7 @@ class Normal(Initializer):
         arr[:] = _draw("normal", arr.shape, self.sigma)
 
 
+@register
 class Xavier(Initializer):
     """Uniform on ±s, or Gaussian with deviation s, where s = √(`magnitude` / fan).
 
@@ -127,6 +165,7 @@ class Xavier(Initializer):
         arr[:] = _draw(self.rnd_type, arr.shape, scale)
 
 
+@register
 class MSRAPrelu(Xavier):
     """Gaussian with variance 2 / ((1 + `slope`²) fan), for (leaky) ReLUs. He et al. (2015)."""
 
@@ -134,6 +173,7 @@ class MSRAPrelu(Xavier):
         super().__init__("gaussian", factor_type, 2 / (1 + slope**2))
 
 
+@register
 class Orthogonal(Initializer):
     """`scale` times a random (out, rest) matrix with orthonormal rows or columns.
 
@@ -151,6 +191,7 @@ class Orthogonal(Initializer):
         arr[:] = self.scale * (left if left.shape == draw.shape else right).reshape(arr.shape)
 
 
+@register
 class LSTMBias(Initializer):
     """Zeros, but for `forget_bias` in the second quarter, an LSTM's forget gate.
 
@@ -170,6 +211,7 @@ class LSTMBias(Initializer):
         arr[arr.size // 4 : arr.size // 2] = self.forget_bias
 
 
+@register
 class RecurrentIdentity(Initializer):
     """For an `h2h_weight`: `scale` times the identity in the block that makes the candidate.
 
@@ -193,23 +235,36 @@ class RecurrentIdentity(Initializer):
         arr[start : start + units] = self.scale * np.eye(units)
 
 
-_BY_NAME: dict[str, type[Initializer]] = {
-    "lstmbias": LSTMBias,
-    "msraprelu": MSRAPrelu,
-    "normal": Normal,
-    "ones": One,
-    "orthogonal": Orthogonal,
-    "recurrentidentity": RecurrentIdentity,
-    "uniform": Uniform,
-    "xavier": Xavier,
-    "zeros": Zero,
-}
+@register
+class Bilinear(Initializer):
+    """In every pair of channels, the kernel with which `Conv2DTranspose` interpolates linearly."""
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        if arr.ndim != 4:
+            raise ValueError(
+                f"Bilinear needs four axes, but {name} has shape {arr.shape}. "
+                "Give it as a Conv2DTranspose's weight_initializer."
+            )
+        # As in MXNet, the width alone sets the scale of both axes.
+        scale = math.ceil(arr.shape[3] / 2)
+        centre = scale - (1 + scale % 2) / 2
+        rows, columns = (1 - abs(np.arange(size) - centre) / scale for size in arr.shape[2:])
+        arr[:] = np.outer(rows, columns)
 
 
-def create(initializer: Initializer | str) -> Initializer:
-    """The initialiser of that name with its defaults, or the one given."""
-    if isinstance(initializer, Initializer):
-        return initializer
-    if not isinstance(initializer, str):
-        raise TypeError(f"expected an Initializer or the name of one, got {initializer!r}")
-    return _BY_NAME[_one_of("the initialiser", initializer.lower(), tuple(_BY_NAME))]()
+class Mixed(Initializer):
+    """For each parameter, the initialiser of the first pattern that matches its full name."""
+
+    def __init__(self, patterns: Sequence[str], initializers: Sequence[Initializer | str]) -> None:
+        if len(patterns) != len(initializers):
+            raise ValueError(f"got {len(patterns)} patterns for {len(initializers)} initialisers")
+        self._choices = list(zip(map(re.compile, patterns), map(create, initializers), strict=True))
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        for pattern, initializer in self._choices:
+            if pattern.match(name):
+                return initializer(name, arr)
+        raise ValueError(f"no pattern matches {name}. End them with '.*' to catch the rest.")
+
+
+_BY_NAME.update(zeros=Zero, ones=One)

@@ -1,13 +1,12 @@
 """Learning rates as pure functions of the update count. The first update is number 1.
 
-Every scheduler also takes the options of `LRScheduler`.
+An optimiser takes any function of the count as its `lr_scheduler`, too.
 """
 
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 __all__ = [
     "ConstantScheduler",
@@ -51,6 +50,10 @@ class LRScheduler:
     def __call__(self, num_update: int) -> float:
         if num_update >= self.warmup_steps:
             return self._after_warmup(num_update)
+        return self.get_warmup_lr(num_update)
+
+    def get_warmup_lr(self, num_update: int) -> float:
+        """The rate of an update before `warmup_steps`."""
         share = num_update / self.warmup_steps if self.warmup_mode == "linear" else 0
         return self.warmup_begin_lr + (self.base_lr - self.warmup_begin_lr) * share
 
@@ -65,7 +68,7 @@ def _checked_factor(factor: float) -> float:
 
 
 def _checked_steps(steps: Sequence[int]) -> list[int]:
-    if not steps or steps[0] < 1 or any(a >= b for a, b in pairwise(steps)):
+    if len(steps) == 0 or steps[0] < 1 or any(a >= b for a, b in pairwise(steps)):
         raise ValueError(f"step must be 1 or more, and a list of them must increase, got {steps}")
     return list(steps)
 
@@ -86,9 +89,11 @@ class FactorScheduler(LRScheduler):
         factor: float = 1,
         stop_factor_lr: float = 1e-8,
         base_lr: float = 0.01,
-        **warmup: Any,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
     ) -> None:
-        super().__init__(base_lr, **warmup)
+        super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         [self.step] = _checked_steps([step])
         self.factor = _checked_factor(factor)
         self.stop_factor_lr = stop_factor_lr
@@ -112,9 +117,15 @@ class MultiFactorScheduler(LRScheduler):
     """The rate is multiplied by `factor` after each of the update counts in `step`."""
 
     def __init__(
-        self, step: Sequence[int], factor: float = 1, base_lr: float = 0.01, **warmup: Any
+        self,
+        step: Sequence[int],
+        factor: float = 1,
+        base_lr: float = 0.01,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
     ) -> None:
-        super().__init__(base_lr, **warmup)
+        super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         self.step = _checked_steps(step)
         self.factor = _checked_factor(factor)
 
@@ -126,9 +137,15 @@ class PiecewiseScheduler(LRScheduler):
     """`base_lr` at first, and `rates[i]` after update `step[i]`."""
 
     def __init__(
-        self, step: Sequence[int], rates: Sequence[float], base_lr: float = 0.01, **warmup: Any
+        self,
+        step: Sequence[int],
+        rates: Sequence[float],
+        base_lr: float = 0.01,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
     ) -> None:
-        super().__init__(base_lr, **warmup)
+        super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         self.step = _checked_steps(step)
         if len(rates) != len(step) or min(rates) < 0:
             raise ValueError(f"expected a rate of 0 or more for each of {step}, got {rates}")
@@ -142,9 +159,15 @@ class _Annealing(LRScheduler):
     """From `base_lr` at the end of the warm-up to `final_lr` at `max_update` and beyond."""
 
     def __init__(
-        self, max_update: int, base_lr: float = 0.01, final_lr: float = 0, **warmup: Any
+        self,
+        max_update: int,
+        base_lr: float = 0.01,
+        final_lr: float = 0,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
     ) -> None:
-        super().__init__(base_lr, **warmup)
+        super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         if max_update <= self.warmup_steps:
             raise ValueError(
                 f"max_update must be above warmup_steps ({self.warmup_steps}), got {max_update}"
@@ -169,9 +192,11 @@ class PolyScheduler(_Annealing):
         base_lr: float = 0.01,
         pwr: float = 2,
         final_lr: float = 0,
-        **warmup: Any,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
     ) -> None:
-        super().__init__(max_update, base_lr, final_lr, **warmup)
+        super().__init__(max_update, base_lr, final_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         self.power = pwr
 
     def _remaining(self, progress: float) -> float:

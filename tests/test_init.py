@@ -84,3 +84,13 @@ def test_recurrent_identity_sets_the_candidates_block_alone(blocks, candidate):
     assert np.array_equal(w, expected.reshape(-1, 5))
     with pytest.raises(ValueError, match="square blocks"):
         drawn("recurrentidentity", (5 * blocks, 7))
+
+
+def test_mixed_takes_the_first_pattern_that_matches_the_full_name():
+    params = gluon.ParameterDict("net_")
+    for name in ("mu", "rho"):
+        params.get(name, shape=1)
+    params.initialize(init.Mixed(["rho", ".*rho", ".*"], ["zeros", init.Constant(-3), "one"]))
+    assert [float(p.data()) for p in params.values()] == [1, -3]
+    with pytest.raises(ValueError, match="no pattern matches net_mu"):
+        params.initialize(init.Mixed([".*rho"], ["zeros"]), force_reinit=True)

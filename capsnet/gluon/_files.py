@@ -11,16 +11,12 @@ from capsnet.context import Array, cpu
 from capsnet.errors import InputError
 from capsnet.gluon import _names
 from capsnet.gluon._parameter import Devices, Parameter, one_device
-from capsnet.nd._files import FileName, Stored, is_numeric, read_arrays, write_npz
+from capsnet.nd._files import FileName, Stored, is_numeric, read_arrays
 
 if TYPE_CHECKING:
     from capsnet.gluon._block import Block
 
-__all__ = ["FileName", "check_fit", "is_numeric", "load_arrays", "save_arrays"]
-
 Layout: TypeAlias = Literal["gluon", "lasagne"]
-
-save_arrays = write_npz
 
 _LSTM_NAME = re.compile(r"[lr]\d+_(i2h|h2h|h2r)_(weight|bias)")
 

@@ -36,13 +36,6 @@ def one_device(ctx: Any) -> Context | None:
     return device
 
 
-def copy_like(values: Array, model: NDArray) -> NDArray:
-    """`values`, from any device, with the dtype, device and memory layout of `model`."""
-    copy = nd.zeros_like(model)
-    copy[:] = NDArray(to_context(values, model.context))
-    return copy
-
-
 class Parameter:
     """An array of weights with its gradient.
 

@@ -18,15 +18,30 @@ class Replicas:
         self._unshared = list(parameters)
         self._buffers: list[tuple[FlatBuffer, list[Parameter]]] = []
         self._layout: list[object] = []
+        self._counts = True
+        self._is_added_up = False
         self._share_new_values()
 
-    def add_up(self, rows: float) -> float:
+    def add_up_early(self) -> None:
+        """Sums the gradients before the step's rows are known."""
+        if not self._is_added_up:
+            self._add_up(0)
+            self._is_added_up = True
+
+    def finish_step(self, rows: float) -> float:
+        """Sums the gradients unless that is done, and returns the sum of `rows`."""
+        if not self._is_added_up:
+            return self._add_up(rows)
+        self._is_added_up = False
+        return float(self._world.sum([rows * self._counts])[0])
+
+    def _add_up(self, rows: float) -> float:
         """Replaces each gradient by its sum over the ranks, and returns the sum of `rows`.
 
         A gradient that only some ranks have reached counts as zero on the others.
         """
         # A rank that drew other first weights has gradients of a net that no longer exists.
-        counts = not self._share_new_values()
+        counts = self._counts = not self._share_new_values()
         learned = [p for p in self._parameters if p._data is not None and p.grad_req != "null"]
         total, *reached = self._world.sum([rows * counts, *(p._variable().fresh for p in learned)])
         wanted = {parameter for parameter, ranks in zip(learned, reached, strict=True) if ranks}

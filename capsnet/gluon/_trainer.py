@@ -2,44 +2,50 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
-import numpy as np
-
-from capsnet import nd, parallel
+from capsnet import autograd, nd, parallel
 from capsnet import optimizer as optimizers
 from capsnet.context import Array, context_of, to_context
-from capsnet.gluon._files import FileName, check_fit, is_numeric, load_arrays, save_arrays
-from capsnet.gluon._parameter import Parameter, copy_like
+from capsnet.gluon import _states
+from capsnet.gluon._files import load_arrays
+from capsnet.gluon._parameter import Parameter
 from capsnet.gluon._parameter_dict import ParameterDict
 from capsnet.gluon._replicas import Replicas
 from capsnet.kernels._gate import gradient_gate
 from capsnet.kernels._updates import Update
 from capsnet.nd import NDArray
+from capsnet.nd._files import FileName, write_npz
+from capsnet.nd._gradients import Variable
 from capsnet.nd._op import quiet
+from capsnet.optimizer._fused import Fused
+
+Parameters: TypeAlias = ParameterDict | Mapping[str, Parameter] | Iterable[Parameter]
+# The parameters to update, each with the leaf that holds its gradient.
+Fresh: TypeAlias = list[tuple[_states.Entry, Variable]]
 
 
-class _Entry:
-    """One parameter, with the optimiser's state for it."""
+def _named(params: Parameters) -> dict[Parameter, str]:
+    """Each parameter once, with its first name."""
+    if isinstance(params, ParameterDict):
+        params = params.values()
+    if not isinstance(params, Iterable):
+        raise TypeError(f"expected parameters such as net.collect_params(), got {params!r}")
+    names: dict[Parameter, str] = {}
+    for name, parameter in params.items() if isinstance(params, Mapping) else enumerate(params):
+        if not isinstance(parameter, Parameter):
+            raise TypeError(f"expected a Parameter, got {type(parameter).__name__}")
+        names.setdefault(parameter, str(name))
+    return names
 
-    def __init__(self, name: str, parameter: Parameter) -> None:
-        self.name = name
-        self.parameter = parameter
-        self.updates = 0
-        self._slots: list[Array] = []
-        self._laid_out_for: NDArray | None = None
 
-    def slots(self, count: int) -> list[Array]:
-        """The state arrays, which follow the parameter through `cast` and `reset_ctx`."""
-        data = self.parameter.data()
-        if data is not self._laid_out_for:
-            moved = [copy_like(slot, data).raw for slot in self._slots]
-            self._slots = moved or [nd.zeros_like(data).raw for _ in range(count)]
-            self._laid_out_for = data
-        return self._slots
-
-    def restore(self, updates: int, slots: list[Array]) -> None:
-        self.updates, self._slots, self._laid_out_for = updates, slots, None
+def _check_store(kvstore: object, compression_params: object) -> None:
+    if kvstore not in (None, "device", "local", "nccl") or compression_params:
+        raise ValueError(
+            "there is no KVStore, so kvstore must be 'device', 'local', 'nccl' or None, without "
+            f"compression_params; got {kvstore!r}. To train on several devices or machines, pass "
+            "distributed=True and start a process for each with mpiexec."
+        )
 
 
 class Trainer:
@@ -49,41 +55,50 @@ class Trainer:
     otherwise by position, since the names in a ParameterDict vary with what else was built.
 
     With `skip_nonfinite`, a step in which any gradient holds NaN or inf changes no weight and no
-    moment, and adds to `skipped_steps`. A GPU decides that by itself, without the host, so the step
-    still counts for the rate's schedule and for Adam's bias correction.
+    moment, and adds to `skipped_steps`. The step still counts for the rate's schedule and for any
+    bias correction, since with SGD and Adam a GPU decides that by itself, without the host.
 
     With `distributed`, the ranks that `mpiexec` started train as one: all take rank 0's weights,
     and `step` sums their gradients and their batch sizes. Without a launcher it changes nothing.
+    MXNet's local kinds of `kvstore`, and `update_on_kvstore`, make no difference on one device.
     """
 
     def __init__(
         self,
-        params: ParameterDict | Mapping[str, Parameter] | Iterable[Parameter],
+        params: Parameters,
         optimizer: optimizers.Optimizer | str,
         optimizer_params: Mapping[str, Any] | None = None,
+        kvstore: str | None = "device",
+        compression_params: None = None,
+        update_on_kvstore: bool | None = None,
         *,
         skip_nonfinite: bool = False,
         distributed: bool = False,
     ) -> None:
+        _check_store(kvstore, compression_params)
         if isinstance(optimizer, str):
             optimizer = optimizers.create(optimizer, **(optimizer_params or {}))
         elif optimizer_params:
             raise ValueError("optimizer_params must be None when the optimiser is an instance")
-        self.optimizer = optimizer
-        if isinstance(params, ParameterDict):
-            params = params.values()
-        if not isinstance(params, Iterable):
-            raise TypeError(f"expected parameters such as net.collect_params(), got {params!r}")
-        entries: dict[Parameter, _Entry] = {}
-        for name, parameter in params.items() if isinstance(params, Mapping) else enumerate(params):
-            if not isinstance(parameter, Parameter):
-                raise TypeError(f"expected a Parameter, got {type(parameter).__name__}")
-            entries.setdefault(parameter, _Entry(str(name), parameter))
-        self._entries = list(entries.values())
+        self._optimizer = optimizer
+        names = _named(params)
+        self._entries = [
+            _states.Entry(optimizer, index, name, parameter)
+            for index, (parameter, name) in enumerate(names.items())
+        ]
         self._skip_nonfinite = skip_nonfinite
         self._skipped: Array | None = None
         is_shared = distributed and parallel.world().size > 1
-        self._replicas = Replicas(parallel.world(), list(entries)) if is_shared else None
+        if is_shared and isinstance(optimizer, optimizers.SGLD):
+            raise ValueError(
+                "SGLD cannot be distributed, because each rank's own noise would drive the weights "
+                "apart. Without distributed=True, each rank runs a chain of its own."
+            )
+        self._replicas = Replicas(parallel.world(), list(names)) if is_shared else None
+
+    @property
+    def optimizer(self) -> optimizers.Optimizer:
+        return self._optimizer
 
     @property
     def skipped_steps(self) -> NDArray:
@@ -95,10 +110,10 @@ class Trainer:
 
     @property
     def learning_rate(self) -> float:
-        return self.optimizer.learning_rate
+        return self._optimizer.learning_rate
 
     def set_learning_rate(self, lr: float) -> None:
-        self.optimizer.set_learning_rate(lr)
+        self._optimizer.set_learning_rate(lr)
 
     @quiet
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
@@ -111,28 +126,65 @@ class Trainer:
         call, and is left with the summed gradients.
         """
         if self._replicas and 0 <= batch_size < math.inf:
-            batch_size = self._replicas.add_up(batch_size)
+            batch_size = self._replicas.finish_step(batch_size)
         if not 0 < batch_size < math.inf:
             raise ValueError(f"batch_size must be positive, got {batch_size}")
         if not (fresh := self._fresh(ignore_stale_grad)):
             return
-        optimizer = self.optimizer
+        optimizer = self._optimizer
         rescale = optimizer.rescale_grad / float(batch_size)
         gate = self._gate([variable.grad.raw for _, variable in fresh], rescale)
         optimizer.num_update += 1
+        # A subclass may have changed any part of `update`, so it gets the calls that MXNet makes.
+        if type(optimizer) is optimizers.SGD or type(optimizer) is optimizers.Adam:
+            self._update_together(optimizer, fresh, rescale, gate)
+        elif not (factor := 1.0 if gate is None else float(gate[0])) < 0:
+            self._update_each(fresh, rescale * factor)
+        for entry, variable in fresh:
+            entry.updates += 1
+            variable.fresh = False
+
+    def allreduce_grads(self) -> None:
+        """Sum the gradients over the ranks now, so that they can be changed before `update`."""
+        if self._replicas:
+            self._replicas.add_up_early()
+
+    def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+        """`step`, under the name that MXNet gives it after `allreduce_grads`."""
+        self.step(batch_size, ignore_stale_grad)
+
+    @staticmethod
+    def _update_together(
+        optimizer: Fused, fresh: Fresh, rescale: float, gate: Array | None
+    ) -> None:
         rate, updates = optimizer.learning_rate, []
         for entry, variable in fresh:
             parameter = entry.parameter
-            entry.updates += 1
-            arrays = parameter.data().raw, variable.grad.raw, *entry.slots(len(optimizer._slots))
-            own_rate = rate * parameter.lr_mult * optimizer._correction(entry.updates)
+            arrays = parameter.data().raw, variable.grad.raw, *entry.slots()
+            correction = optimizer._correction(optimizer._first_count + entry.updates + 1)
+            own_rate = rate * parameter.lr_mult * correction
             updates.append(Update(arrays, own_rate, optimizer.wd * parameter.wd_mult))
-            variable.fresh = False
-        optimizer._update(updates, rescale, gate)
+        optimizer._update_all(updates, rescale, gate)
+
+    def _update_each(self, fresh: Fresh, rescale: float) -> None:
+        optimizer, entries = self._optimizer, self._entries
+        first = optimizer._first_count
+        optimizer._index_update_count = {each.index: first + each.updates for each in entries}
+        optimizer._multipliers = {
+            each.index: (each.parameter.lr_mult, each.parameter.wd_mult) for each in entries
+        }
+        given, optimizer.rescale_grad = optimizer.rescale_grad, rescale
+        try:
+            with autograd.pause():
+                for entry, variable in fresh:
+                    weight = entry.parameter.data()
+                    optimizer.update(entry.index, weight, variable.grad, entry.state())
+        finally:
+            optimizer.rescale_grad = given
 
     def _gate(self, grads: list[Array], rescale: float) -> Array | None:
         """What all gradients together decide about this step, if anything."""
-        max_norm = self.optimizer.clip_global_norm
+        max_norm = self._optimizer.clip_global_norm
         if self._skip_nonfinite:
             skipped = self.skipped_steps.raw if self._skipped is None else self._skipped
             ctx = context_of(grads[0])
@@ -141,8 +193,7 @@ class Trainer:
             return None
         return gradient_gate(grads, rescale=rescale, max_norm=max_norm, skipped=self._skipped)
 
-    def _fresh(self, ignore_stale: bool) -> list[tuple[_Entry, Any]]:
-        """The parameters to update, each with the leaf that holds its gradient."""
+    def _fresh(self, ignore_stale: bool) -> Fresh:
         fresh, stale = [], []
         for entry in self._entries:
             parameter = entry.parameter
@@ -164,54 +215,19 @@ class Trainer:
         """The optimiser's state as NumPy arrays. Its settings are not part of it.
 
         The names are `num_update`, and for each parameter `NAME.updates` and, once it has had
-        one, `NAME.velocity` (SGD with momentum) or `NAME.mean` and `NAME.var` (Adam).
+        one, its arrays: `NAME.velocity` (SGD with momentum), `NAME.mean` and `NAME.var` (Adam) and
+        so on, or `NAME.state0` onwards for a `create_state` of your own.
         """
-        kinds = self.optimizer._slots
-        state = {"num_update": np.array(self.optimizer.num_update, np.int64)}
-        for entry in self._entries:
-            state[f"{entry.name}.updates"] = np.array(entry.updates, np.int64)
-            if entry.updates:
-                for kind, slot in zip(kinds, entry.slots(len(kinds)), strict=True):
-                    state[f"{entry.name}.{kind}"] = NDArray(slot).asnumpy()
-        return state
+        return _states.as_arrays(self._entries, self._optimizer.num_update)
 
     def set_state(self, state: Mapping[str, Array]) -> None:
         """Take over what `get_state` gave. If it does not fit, nothing changes."""
-        arrays = {name: np.array(array) for name, array in state.items()}
-        counts = ["num_update", *(f"{entry.name}.updates" for entry in self._entries)]
-        valid = {name: int(arrays[name]) for name in counts if _is_count(arrays.get(name))}
-        owners = {
-            f"{entry.name}.{kind}": entry.parameter
-            for entry in self._entries
-            for kind in self.optimizer._slots
-            if valid.get(f"{entry.name}.updates")
-        }
-        misshapen = [f"{name} is not a count" for name in counts if name in arrays.keys() - valid]
-        misshapen += [
-            f"{name} is {array.shape} of {array.dtype}, not {owners[name].shape}"
-            for name, array in arrays.items()
-            if name in owners and not (owners[name]._accepts(array.shape) and is_numeric(array))
-        ]
-        check_fit(
-            "the optimiser state does not fit this Trainer",
-            [name for name in (*counts, *owners) if name not in arrays],
-            [name for name in arrays if name not in counts and name not in owners],
-            misshapen,
-        )
-        self.optimizer.num_update = valid["num_update"]
-        for entry in self._entries:
-            updates = valid[f"{entry.name}.updates"]
-            kinds = self.optimizer._slots if updates else ()
-            entry.restore(updates, [arrays[f"{entry.name}.{kind}"] for kind in kinds])
+        self._optimizer.num_update = _states.restore(self._entries, state)
 
     def save_states(self, fname: FileName) -> None:
         """Write `get_state()` to a .npz file, whole or not at all."""
-        save_arrays(fname, self.get_state())
+        write_npz(fname, self.get_state())
 
     def load_states(self, fname: FileName) -> None:
         """`set_state` from a file that `save_states` wrote."""
         self.set_state(load_arrays(fname))
-
-
-def _is_count(array: Array | None) -> bool:
-    return array is not None and array.shape == () and array.dtype.kind in "iu" and array >= 0

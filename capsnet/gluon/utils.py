@@ -3,13 +3,44 @@
 import math
 import warnings
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 from capsnet import nd
+from capsnet.context import Context
+from capsnet.gluon.nn._options import whole
 from capsnet.kernels._gate import joint_length
 from capsnet.nd import NDArray
-from capsnet.nd._op import floats, not_an_array, quiet
+from capsnet.nd._op import checked_axis, floats, not_an_array, quiet
 
-__all__ = ["clip_global_norm"]
+__all__ = ["clip_global_norm", "split_and_load", "split_data"]
+
+
+def split_data(
+    data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True
+) -> list[NDArray]:
+    """`num_slice` parts along `batch_axis`. Without `even_split`, the first may be one longer."""
+    axis = checked_axis(batch_axis, data.ndim)
+    size, extra = divmod(data.shape[axis], whole("num_slice", num_slice, 1))
+    if even_split and extra:
+        raise ValueError(
+            f"cannot split axis {axis} of the shape {data.shape} into {num_slice} equal parts. "
+            "Change the batch size, or pass even_split=False."
+        )
+    cuts = [part * size + min(part, extra) for part in range(num_slice + 1)]
+    return [data[(*[slice(None)] * axis, slice(*ends))] for ends in pairwise(cuts)]
+
+
+def split_and_load(
+    data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
+) -> list[NDArray]:
+    """A part of `data` on each device. What is not an NDArray goes through `nd.array`."""
+    if isinstance(ctx_list, Context) or not ctx_list:
+        raise ValueError(f"expected a list of one or more devices, got {ctx_list!r}")
+    array = data if isinstance(data, NDArray) else nd.array(data)
+    count = len(ctx_list)
+    parts = [array] if count == 1 else split_data(array, count, batch_axis, even_split)
+    return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list, strict=True)]
 
 
 @quiet

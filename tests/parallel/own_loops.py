@@ -145,6 +145,23 @@ def check_a_nan_on_one_rank_holds_all_back(world):
     np.testing.assert_equal(values_of(net), before)
 
 
+def check_gradients_can_be_changed_between_their_sum_and_the_update(world):
+    weight = gluon.Parameter("weight", shape=1, init="zeros")
+    weight.initialize()
+    trainer = gluon.Trainer([weight], "nag", {"learning_rate": 1}, distributed=True)
+    for _ in range(2):
+        with autograd.record():
+            loss = weight.data() * 3
+        loss.backward()
+        trainer.allreduce_grads()
+        assert float(weight.grad()) == 3 * world.size
+        weight.grad()[:] *= 4
+        trainer.update(2)
+    assert float(weight.data()) == pytest.approx(-12)
+    with pytest.raises(ValueError, match="SGLD cannot be distributed"):
+        gluon.Trainer([weight], "sgld", distributed=True)
+
+
 def check_ranks_that_differ_are_told(world):
     is_odd = world.rank == 1
     for net in (
