@@ -26,19 +26,18 @@ _SPEEDS = (2, 5)  # in pixels per frame
 _SURVEYED = 16
 
 
-def open_cluttered(name: str, reading: Reading) -> Source:
-    """One of `NAMES`. Each part is made of the original's part of that name, and of no other."""
-    from capsnet.data._open import open_source
+def original_of(name: str) -> str:
+    return name.removeprefix("cluttered-").removesuffix("-video")
 
-    if reading.data_seed < 0:
-        raise InputError(f"data_seed must be 0 or more, got {reading.data_seed}.")
-    original = open_source(name.removeprefix("cluttered-").removesuffix("-video"))
+
+def cluttered(name: str, original: Source, reading: Reading) -> Source:
+    """One of `NAMES`. Each part is made of the original's part of that name, and of no other."""
     canvas = reading.image_size or _CANVAS
     # Scenes that were turned to RGB later would be stored, and so never vary.
     frame = (3 if reading.channels == 3 else 1, *canvas)
     shape = (_FRAMES, *frame) if name.endswith("-video") else frame
 
-    def cluttered(part: Part | None, purpose: str, key: int) -> Part | None:
+    def scenes_of(part: Part | None, purpose: str, key: int) -> Part | None:
         if part is None:
             return None
         images = part.x[:][:, 0]
@@ -47,7 +46,7 @@ def open_cluttered(name: str, reading: Reading) -> Source:
         scenes = Scenes(images, shape, _draw(np.arange(len(images)), images.shape[1:], rng))
         return replace(part, x=scenes, name=f"the {purpose} part of {name}")
 
-    train, test = cluttered(original.train, "training", 0), cluttered(original.test, "test", 1)
+    train, test = scenes_of(original.train, "training", 0), scenes_of(original.test, "test", 1)
     return replace(original, name=name, train=train, test=test)
 
 

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from capsnet._text import as_path
 from capsnet.data._arrays.hdf5_files import is_checkpoint
-from capsnet.data._arrays.writing import parts_of, write_images, write_tables
+from capsnet.data._arrays.writing import write_images, write_tables
 from capsnet.data._folders import resized
 from capsnet.data._images import describe_shape
 from capsnet.data._keywords import reading_from
 from capsnet.data._labels import LostLabels
-from capsnet.data._open import as_pair, as_path, is_named, open_source
+from capsnet.data._open import as_pair, is_named, open_source
 from capsnet.data._preprocessing import Preprocessing
 from capsnet.data._reading import Reading
 from capsnet.data._records import write_records
@@ -77,7 +78,11 @@ def convert(
             "crop=random cuts anew in each epoch, which a file cannot. Convert with crop=center."
         )
     source = _on_one_scale(_open_images(data, given, class_names, reading))
-    if _is_records(path) and any(part.is_multi_hot for part in parts_of(source).values()):
+    return _write_images(source, path, reading)
+
+
+def _write_images(source: Source, path: Path, reading: Reading) -> Converted:
+    if _is_records(path) and any(part.is_multi_hot for part in source.parts.values()):
         raise InputError(
             f"{path} would hold one class for each image, and the data has multi-hot labels. "
             "Convert it to .h5."
@@ -87,9 +92,9 @@ def convert(
             write_records(source, path)
         else:
             write_images(source, path, reading)
-    first = next(iter(parts_of(source).values())).x
+    first = next(iter(source.parts.values())).x
     classes = f"{len(source.class_names):,} classes" if source.class_names else "no labels"
-    counts = {key: len(part) for key, part in parts_of(source).items()}
+    counts = {key: len(part) for key, part in source.parts.items()}
     summary = f"{_counted(counts)} images, {describe_shape(first.shape[1:])}, {first.dtype}"
     notes = source.notes
     if _is_records(path) and len(counts) > 1:
@@ -119,22 +124,21 @@ def _from_arrays(
         raise InputError("class_names has a name twice. Give each class a name of its own.")
     stored = {key: Stored(*as_pair(part), f"x_{key}", f"y_{key}") for key, part in parts.items()}
     source = assemble("arrays", stored, names, reading=reading)
-    fitted = {k: replace(p, x=resized(p.x, reading)) for k, p in parts_of(source).items()}
-    return replace(source, **fitted)
+    return source.with_parts(lambda part: replace(part, x=resized(part.x, reading)))
 
 
 def _on_one_scale(source: Source) -> Source:
     """All parts share a dataset, so where their types differ they get the training rows' units."""
-    parts = parts_of(source)
+    parts = source.parts
     if len({part.x.dtype for part in parts.values()}) == 1:
         for part in parts.values():
             if part.x.dtype.kind == "f":
                 sample_of(part)  # It refuses NaN.
         return source
     preprocessing = Preprocessing.fit(next(iter(parts.values())))
-    parts = {key: preprocessing.conform(part) for key, part in parts.items()}
-    dtype = np.result_type(*(part.x.dtype for part in parts.values()))
-    return replace(source, **{k: replace(p, x=_as_type(p.x, dtype)) for k, p in parts.items()})
+    source = source.with_parts(preprocessing.conform)
+    dtype = np.result_type(*(part.x.dtype for part in source.parts.values()))
+    return source.with_parts(lambda part: replace(part, x=_as_type(part.x, dtype)))
 
 
 def _as_type(x: AnyRows, dtype: np.dtype[Any]) -> AnyRows:
@@ -149,15 +153,15 @@ def _convert_tables(data: Any, others: dict[str, Any], path: Path, reading: Read
     parts: dict[str, Any] = {k: open_tables(v, reading.layout).train for k, v in others.items()}
     names = [*reading.target, *filter(None, [reading.id_column])]
     source = open_tables(data, reading.layout, names, needs_labels=False, reading=reading)
-    if any(_tell_of_lost_labels(rows.x.notes) for rows in parts_of(source).values()):
+    if any(_tell_of_lost_labels(rows.x.notes) for rows in source.parts.values()):
         source = open_tables(data, reading.layout, names, reading=reading)
     source = replace(source, **parts)
     with _writing(path):
         write_tables(source, path, reading)
-    tables = {key: rows.x for key, rows in parts_of(source).items()}
+    tables = {key: rows.x for key, rows in source.parts.items()}
     first = next(iter(tables.values()))
     notes = first.notes
-    if next(iter(parts_of(source).values())).y is None:
+    if next(iter(source.parts.values())).y is None:
         notes += ("every column is kept, so choose the target when you train",)
     counts = {key: len(table) for key, table in tables.items()}
     return Converted(path, f"{_counted(counts)} rows, {len(first.columns):,} columns", notes)

@@ -16,7 +16,6 @@ from capsnet.data._rows import Index, Rows
 from capsnet.data._source import Source
 from capsnet.data._splits import split_validation
 from capsnet.data._warp import rotations, warped
-from capsnet.errors import InputError
 
 NAMES = MULTI, AFFINE = "multi-mnist", "affine-mnist"
 
@@ -31,14 +30,9 @@ _NOT_AFFNIST = (
 )
 
 
-def open_digits(name: str, reading: Reading) -> Source:
+def rearranged(name: str, mnist: Source, reading: Reading) -> Source:
     """One of `NAMES`. No digit shows in two parts."""
-    from capsnet.data._open import open_source
-
     seed, side = reading.data_seed, _SIDES[name]
-    if seed < 0:
-        raise InputError(f"data_seed must be 0 or more, got {seed}.")
-    mnist = open_source("mnist")
     assert mnist.train is not None
     assert mnist.test is not None
     rngs = [np.random.default_rng([seed, key]) for key in range(3)]

@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any
-
-from numpy.typing import NDArray
 
 from capsnet.data._arrays.inputs import refuse_false_suffix
 from capsnet.data._arrays.source import open_store
 from capsnet.data._arrays.stores import is_store
 from capsnet.data._folders import holds_pictures, open_pictures
-from capsnet.data._labels import LostLabels, listing
+from capsnet.data._labels import listing, losing_labels
 from capsnet.data._reading import Reading
 from capsnet.data._records import is_records, open_records
 from capsnet.data._source import Source, Stored, assemble
@@ -53,10 +50,6 @@ def open_path(path: Path, needs_labels: bool, reading: Reading) -> Source:
     raise InputError(f"{path} is not a kind of data that can be read. {_KINDS}")
 
 
-def open_npz(path: Path, class_names: tuple[str, ...]) -> Source:
-    return open_store(path, True, Reading(), class_names)
-
-
 def open_cifar(path: Path, class_names: tuple[str, ...] | None = None) -> Source:
     cifar = read_cifar(path)
     stored = {}
@@ -79,7 +72,9 @@ def open_idx(
     for part in ("train", "test"):
         images, labels = files.get((part, "images")), files.get((part, "labels"))
         if images and (labels or not needs_labels):
-            y = _idx_labels(labels, needs_labels, notes) if labels else None
+            y = None
+            with losing_labels(needs_labels, notes):
+                y = read_idx(labels) if labels else None
             stored[part] = Stored(read_idx(images), y, str(images), str(labels))
         elif present := images or labels:
             missing = "labels-idx1-ubyte" if images else "images-idx3-ubyte"
@@ -90,16 +85,6 @@ def open_idx(
     return assemble(
         str(folder), stored, class_names, needs_labels=needs_labels, reading=reading, notes=notes
     )
-
-
-def _idx_labels(path: Path, are_needed: bool, notes: list[str]) -> NDArray[Any] | None:
-    try:
-        return read_idx(path)
-    except InputError as error:
-        if are_needed:
-            raise
-        notes.append(LostLabels.because(error))
-        return None
 
 
 def _open_folder(folder: Path, needs_labels: bool, reading: Reading) -> Source:

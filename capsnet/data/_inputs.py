@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet._text import as_path
 from capsnet.data._arrays.inputs import open_array_file
 from capsnet.data._folders import fit_files, holds_pictures, pictures_in, resized
-from capsnet.data._folders.tree import as_text
+from capsnet.data._folders.tree import escaped_name
 from capsnet.data._kinds import AnyPreprocessing
-from capsnet.data._open import as_path, open_source
+from capsnet.data._open import open_source
 from capsnet.data._part import Part
 from capsnet.data._preprocessing import Preprocessing
 from capsnet.data._reading import Reading
@@ -96,17 +97,17 @@ def _is_picture_file(path: Path) -> bool:
 
 
 def _read_pictures(paths: list[Path], reading: Reading) -> _Input:
-    names = [as_text(str(path)) for path in paths]
+    names = [escaped_name(str(path)) for path in paths]
     rows, kept, notes = fit_files(names, lambda index: read_content(paths[index]), reading)
     title = names[0] if len(names) == 1 else f"{names[0]} and the other files"
     return _Input([names[index] for index in kept], Part(rows, name=title), notes)
 
 
 def _read_collection(path: Path, reading: Reading) -> _Input:
-    name = as_text(str(path))
+    name = escaped_name(str(path))
     if is_records(path):
         source = open_source(path.absolute(), needs_labels=False, reading=reading)
-        part = next(filter(None, (source.test, source.valid, source.train)))
+        part = list(source.parts.values())[-1]
         return _Input([f"{name}[{row}]" for row in part.row_names()], part, source.notes)
     if holds_pictures(path) or path.is_dir():
         names, (rows, _, notes) = pictures_in(path, reading)

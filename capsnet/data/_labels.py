@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,6 +63,17 @@ class LostLabels(str):
     @classmethod
     def because(cls, fault: object) -> "LostLabels":
         return cls(f"the labels are left out, as the model needs none: {fault}")
+
+
+@contextmanager
+def losing_labels(are_needed: bool, notes: list[str]) -> Iterator[None]:
+    """Unless labels are needed, a fault in reading them ends the scope with a note."""
+    try:
+        yield
+    except InputError as error:
+        if are_needed:
+            raise
+        notes.append(LostLabels.because(error))
 
 
 def as_labels(value: Any, name: str) -> Labels:

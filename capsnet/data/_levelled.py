@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsnet.data._rows import AnyRows, Rows
+from capsnet.data._rows import AnyRows, Rows, chunks_of
 
 
 def levels_of(x: AnyRows) -> list[Any]:
@@ -30,7 +30,7 @@ class _Levelled(Rows):
         return self._x[rows]
 
     def chunks(self) -> NDArray[np.int64]:
-        return self._x.chunks() if isinstance(self._x, Rows) else super().chunks()
+        return chunks_of(self._x)
 
     def survey(self) -> NDArray[Any]:
         return np.stack([np.full(self.shape[1:], level, self.dtype) for level in self._levels])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from capsnet._text import as_path
 from capsnet.data._catalogue import NAMED_SETS, NamedSet
 from capsnet.data._download import DownloadError, download
 from capsnet.data._files import open_cifar, open_idx
@@ -39,7 +40,7 @@ def open_named(name: str) -> Source:
 def _folders(named: NamedSet) -> list[Path]:
     folders = []
     if setting := os.environ.get("CAPSNET_DATA"):
-        root = Path(setting).expanduser()
+        root = as_path(setting)
         folders += [*(root / name for name in named.folder_names), root]
     folders += [cache_folder() / name for name in named.folder_names]
     return [*folders, named.debian_folder] if named.debian_folder else folders

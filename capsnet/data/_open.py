@@ -7,9 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from capsnet._text import as_path
 from capsnet.data import _cluttered, _digits
+from capsnet.data._arrays.source import open_store
 from capsnet.data._catalogue import FASHION_CLASSES, NAMED_SETS
-from capsnet.data._files import open_npz, open_path
+from capsnet.data._files import open_path
 from capsnet.data._folders import resized
 from capsnet.data._named import open_named
 from capsnet.data._part_names import PARTS
@@ -44,7 +46,7 @@ def open_source(
     """
     reading = reading or Reading()
     source = _open(_BUNDLED if data is None else data, needs_labels, reading)
-    parts = {key: part for key in PARTS if (part := getattr(source, key))}
+    parts = source.parts
     fitted: dict[str, Any] = dict.fromkeys(PARTS)
     for key in reading.needed(parts):
         fitted[key] = replace(parts[key], x=resized(parts[key].x, reading))
@@ -72,13 +74,14 @@ def _open(data: Any, needs_labels: bool, reading: Reading) -> Source:
         stored = {"train": Stored(x, y, "x", "y")}
         return assemble("arrays", stored, needs_labels=needs_labels, reading=reading)
     if data == _BUNDLED:
-        return replace(open_npz(_BUNDLED_FILE, FASHION_CLASSES), name=_BUNDLED, heeds=())
+        source = open_store(_BUNDLED_FILE, True, Reading(), FASHION_CLASSES)
+        return replace(source, name=_BUNDLED, heeds=())
     if isinstance(data, str) and data in NAMED_SETS:
         return open_named(data)
     if isinstance(data, str) and data in _cluttered.NAMES:
-        return _cluttered.open_cluttered(data, reading)
+        return _cluttered.cluttered(data, open_source(_cluttered.original_of(data)), reading)
     if isinstance(data, str) and data in _digits.NAMES:
-        return _digits.open_digits(data, reading)
+        return _digits.rearranged(data, open_named("mnist"), reading)
     path = as_path(data)
     try:
         if not os.fspath(data) or not (path.exists() or is_records(path)):
@@ -97,10 +100,6 @@ def as_pair(data: Any) -> tuple[Any, Any]:
     is_pair = isinstance(data, tuple | list) and len(data) == 2
     are_two_rows = is_pair and isinstance(data, list) and all(isinstance(r, Mapping) for r in data)
     return (data[0], data[1]) if is_pair and not are_two_rows else (data, None)
-
-
-def as_path(data: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(data))  # noqa: PTH111 (Path.expanduser raises on "~typo")
 
 
 def _not_found(data: str) -> InputError:

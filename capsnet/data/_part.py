@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsnet.data._rows import AnyRows, Index, Rows
+from capsnet.data._rows import AnyRows, Index, Rows, selected
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Part:
 
     def take(self, rows: Index) -> "Part":
         """Those rows, in that order. What is unread stays so."""
-        x = self.x.select(rows) if isinstance(self.x, Rows) else self.x[rows]
+        x = selected(self.x, rows)
         y, ids, groups = (None if a is None else a[rows] for a in (self.y, self.ids, self.groups))
         return Part(x, y, self.name, ids, groups)
 

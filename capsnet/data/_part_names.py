@@ -14,3 +14,7 @@ PART_OF_WORD = {word: part for part, words in WORDS_OF_PARTS.items() for word in
 def part_of_eval(present: Collection[str]) -> str:
     """What "eval" is beside the parts that are `present`: with "dev", it tests."""
     return "test" if "valid" in present and "test" not in present else "valid"
+
+
+def part_called(split: str) -> str | None:
+    return PART_OF_WORD.get(split.strip().lower())

@@ -44,6 +44,8 @@ class Reading:
     def __post_init__(self) -> None:
         if self.bit_depth not in (None, *BIT_DEPTHS):
             raise InputError(f"bit_depth must be one of {BIT_DEPTHS}, got {self.bit_depth!r}")
+        if self.data_seed < 0:
+            raise InputError(f"data_seed must be 0 or more, got {self.data_seed}.")
 
     @property
     def channels(self) -> int | None:

@@ -10,7 +10,10 @@ from numpy.typing import DTypeLike, NDArray
 
 Index: TypeAlias = NDArray[np.integer[Any]] | slice
 
-_BYTES_PER_READ = 16 << 20
+BLOCK_BYTES = 16 << 20
+"""How much a pass over all rows reads at once."""
+CHUNK_BYTES = 64 << 10
+"""Reading less than this from a disk takes no less time."""
 
 
 class Rows(ABC):
@@ -78,8 +81,24 @@ def row_bytes(x: AnyRows) -> int:
 
 def in_blocks(x: AnyRows) -> Iterator[NDArray[Any]]:
     """All rows in order, some megabytes at a time."""
-    step = max(1, _BYTES_PER_READ // row_bytes(x))
+    step = max(1, BLOCK_BYTES // row_bytes(x))
     return (x[start : start + step] for start in range(0, len(x), step))
+
+
+def stretches(is_break: NDArray[Any]) -> list[tuple[int, int]]:
+    """Starts and stops in a list that is cut after each place where `is_break` is not 0."""
+    breaks = (np.flatnonzero(is_break) + 1).tolist()
+    return list(zip([0, *breaks], [*breaks, len(is_break) + 1], strict=True))
+
+
+def chunks_of(x: AnyRows) -> NDArray[Any]:
+    """`Rows.chunks`. In memory, each row is a chunk of its own."""
+    return x.chunks() if isinstance(x, Rows) else compact(np.arange(len(x)))
+
+
+def selected(x: AnyRows, index: Index) -> AnyRows:
+    """Those rows, in that order. What is unread stays so."""
+    return x.select(index) if isinstance(x, Rows) else x[index]
 
 
 def compact(numbers: NDArray[Any]) -> NDArray[Any]:

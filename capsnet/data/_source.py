@@ -1,6 +1,6 @@
 """A data set of images: its parts and its classes, checked against each other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,9 +11,9 @@ from capsnet.data._catalogue import CIFAR10_CLASSES, FASHION_CLASSES
 from capsnet.data._images import as_images
 from capsnet.data._labels import (
     Labels,
-    LostLabels,
     as_labels,
     as_multi_hot,
+    losing_labels,
     numbers_up_to,
     refuse_strays,
 )
@@ -42,6 +42,15 @@ class Source:
     """Whether the images were files of any size, and the reader brought them to one."""
     heeds: tuple[str, ...] = ()
     """Of the settings that only some kinds of data have, those that this kind has."""
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """Those that are there, in the order of `PARTS`."""
+        return {name: part for name in PARTS if (part := getattr(self, name)) is not None}
+
+    def with_parts(self, change: Callable[[Part], Part]) -> "Source":
+        changed: dict[str, Any] = {name: change(part) for name, part in self.parts.items()}
+        return replace(self, **changed)
 
     def relabel(self, part: Part, class_names: Sequence[str]) -> Part:
         """One of this source's parts, with `y` as indices into a run's `class_names`.
@@ -105,20 +114,15 @@ def assemble(
     the classes. Unless they are needed, labels with a fault are all left out.
     """
     images = _images_of(stored, reading or Reading())
-    try:
-        class_names, indices = _index_classes(_labels_of(stored, images), class_names)
-    except InputError as error:
-        if needs_labels:
-            raise
-        class_names, indices = (), {}
-        notes = (
-            *notes,
-            LostLabels.because(error),
-        )
+    said = list(notes)
+    classes: tuple[str, ...] = ()
+    indices: dict[str, NDArray[Any]] = {}
+    with losing_labels(needs_labels, said):
+        classes, indices = _index_classes(_labels_of(stored, images), class_names)
     parts = {key: _part(x, indices.get(key), stored[key]) for key, x in images.items()}
     train, valid, test = map(parts.get, PARTS)
     heeds = ("axes",) if reading else ()
-    return Source(name, train, valid, test, class_names, tuple(notes), heeds=heeds)
+    return Source(name, train, valid, test, classes, tuple(said), heeds=heeds)
 
 
 def _images_of(stored: Mapping[str, Stored], reading: Reading) -> dict[str, AnyRows]:

@@ -12,11 +12,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from capsnet.data._rows import AnyRows, Rows, row_bytes
+from capsnet.data._rows import CHUNK_BYTES, AnyRows, Rows, row_bytes, stretches
 from capsnet.errors import InputError
 
 _MOST_BYTES_IN_MEMORY = 64 << 20
-_CHUNK_BYTES = 64 << 10
 
 
 def cache_folder() -> Path:
@@ -38,7 +37,7 @@ class Spool:
             raise ValueError(f"expected rows of shape {self._none.shape[1:]}, got {block.shape}")
         self._held += np.ascontiguousarray(block, self._none.dtype).tobytes()
         self._count += len(block)
-        if len(self._held) > (_CHUNK_BYTES if self._file else _MOST_BYTES_IN_MEMORY):
+        if len(self._held) > (CHUNK_BYTES if self._file else _MOST_BYTES_IN_MEMORY):
             self._write()
 
     def finish(self) -> AnyRows:
@@ -63,7 +62,7 @@ class _Spooled(Rows):
     """Read and not mapped, since mapped pages would count as the process's memory."""
 
     def __init__(self, owner: Spool, file: Any, shape: tuple[int, ...], none: NDArray[Any]) -> None:
-        super().__init__(shape, none.dtype, max(1, _CHUNK_BYTES // row_bytes(none)))
+        super().__init__(shape, none.dtype, max(1, CHUNK_BYTES // row_bytes(none)))
         self._owner, self._file = owner, file  # The file closes with its owner.
         self._lock = threading.Lock()
 
@@ -71,7 +70,7 @@ class _Spooled(Rows):
         size = row_bytes(self)
         out = np.empty(len(rows) * size, np.uint8)
         with self._lock:
-            for start, stop in runs(rows):
+            for start, stop in stretches(np.diff(rows) != 1):
                 self._file.seek(int(rows[start]) * size)
                 rest = out[start * size : stop * size]
                 while rest.size:
@@ -79,12 +78,6 @@ class _Spooled(Rows):
                         raise OSError("the temporary file of decoded images was cut short")
                     rest = rest[done:]
         return out.view(self.dtype).reshape(len(rows), *self.shape[1:])
-
-
-def runs(rows: NDArray[np.int64]) -> Iterator[tuple[int, int]]:
-    """Where each stretch of consecutive numbers starts and stops in `rows`."""
-    breaks = (np.flatnonzero(np.diff(rows) != 1) + 1).tolist()
-    return zip([0, *breaks], [*breaks, len(rows)], strict=True)
 
 
 def _nameless_file() -> IO[bytes]:

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from capsnet._text import as_path
 from capsnet.context import Array
 from capsnet.errors import InputError
 from capsnet.export._label_sets import distinct_sets, is_multi_hot
@@ -43,7 +43,7 @@ def check_destination(path: Path, sources: Iterable[str]) -> None:
         raise InputError(f"cannot write {path}: {file} is a file. Choose another --out.")
     for source in sources:
         with suppress(OSError):
-            if path.samefile(os.path.expanduser(source)):  # noqa: PTH111
+            if path.samefile(as_path(source)):
                 raise InputError(
                     f"{path} is an input or the run's data, and the answers would replace it. "
                     "Give --out another name."

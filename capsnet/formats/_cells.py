@@ -4,8 +4,6 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-__all__ = ["MISSING", "Number", "as_text", "is_missing", "name_key", "read_number", "tidy"]
-
 MISSING = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "#N/A", "<NA>", "\\N"}
 )

@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from capsnet.errors import InputError
 from capsnet.formats._reading import damaged, list_folder, open_unzipped, read_up_to
 
-__all__ = ["Cifar", "find_cifar_files", "is_tar", "read_cifar"]
-
 _IMAGE_SHAPE = (3, 32, 32)
 _RECORD_BYTES = 1 + 3 * 32 * 32
 _TRAIN_FILE = re.compile(r"data_batch_(\d+)\.bin")

@@ -50,7 +50,8 @@ class Example:
     """One record's features, each turned into a list only when it is asked for."""
 
     def __init__(self, message: Any, name: str, size: int) -> None:
-        self._message, self._features = message, message.features.feature
+        self._features = message.features.feature
+        self._message = message  # It owns the features' memory.
         self.name = name
         """What to call the record in a message."""
         self.size = size

@@ -16,8 +16,6 @@ from capsnet.formats._atomic import whole_file
 from capsnet.formats._hdf5 import checked_dataset, decoded
 from capsnet.formats._reading import damaged
 
-__all__ = ["Column", "Selection", "read_splits", "write_fuel"]
-
 Selection: TypeAlias = range | NDArray[np.int64]
 """Rows of a dataset, in increasing order."""
 

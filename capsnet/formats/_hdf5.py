@@ -14,21 +14,6 @@ from numpy.typing import NDArray
 from capsnet.errors import InputError
 from capsnet.formats._reading import damaged, open_file, unreadable
 
-__all__ = [
-    "axis_labels",
-    "checked_dataset",
-    "dataset_names",
-    "decoded",
-    "explaining",
-    "is_hdf5",
-    "member_names",
-    "open_hdf5",
-    "plain_offset",
-    "read_values",
-    "row_scales",
-    "with_cache",
-]
-
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # A block of the writer's own may come first, as in MATLAB's files.
 _SIGNATURE_PLACES = (0, *(512 << doubling for doubling in range(8)))

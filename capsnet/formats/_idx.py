@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from capsnet.errors import InputError
 from capsnet.formats._reading import FETCH_AGAIN, damaged, list_folder, open_unzipped, read_array
 
-__all__ = ["find_idx_files", "is_idx", "read_idx"]
-
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 # The prefix admits relatives such as emnist-letters-train-images-idx3-ubyte.
 _FILE_NAME = re.compile(

@@ -19,16 +19,6 @@ from capsnet.formats._reading import damaged, open_file, read_up_to
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
 
-__all__ = [
-    "IMAGE_SUFFIXES",
-    "Picture",
-    "check_file_size",
-    "decode_image",
-    "image_size",
-    "read_content",
-    "read_image",
-]
-
 # Pillow knows more, but some of its readers start other programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 IMAGE_SUFFIXES = frozenset(

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-__all__ = ["Layout"]
-
 
 @dataclass(frozen=True)
 class Layout:

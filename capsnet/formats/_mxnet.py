@@ -21,8 +21,6 @@ from capsnet.errors import InputError
 from capsnet.formats._atomic import whole_file
 from capsnet.formats._reading import damaged, open_file
 
-__all__ = ["Sliceable", "is_mxnet", "read_mxnet", "write_mxnet"]
-
 _FILE_MAGIC = struct.pack("<Q", 0x112)
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _DENSE, _SPARSE = 0, (1, 2)

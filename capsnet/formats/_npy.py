@@ -21,18 +21,6 @@ from numpy.typing import NDArray
 from capsnet.errors import InputError
 from capsnet.formats._reading import check_size, damaged, open_file, read_array
 
-__all__ = [
-    "Header",
-    "is_npy",
-    "is_npz",
-    "npy_header",
-    "npz_header",
-    "npz_keys",
-    "npz_pieces",
-    "read_npy",
-    "read_npz",
-]
-
 # A header is a Python literal after a length, and a false length can ask for 4 GB.
 _HEADER_ERRORS = (ValueError, TypeError, SyntaxError, TokenError, MemoryError)
 # zipfile reports an encrypted member or an unknown compression method as a RuntimeError.

@@ -65,6 +65,11 @@ def open_unzipped(path: Path) -> Iterator[Stream]:
             raise damaged(path, f"{error}, by byte {file.tell():,}") from error
 
 
+def unzipped_suffix(path: Path) -> str:
+    """In lower case, and without any ".gz" after it."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def read_up_to(stream: Stream, size: int) -> bytearray:
     """At most `size` bytes. Memory grows with what arrives, so a false `size` costs nothing."""
     content = bytearray()

@@ -4,9 +4,7 @@ import re
 from pathlib import Path
 
 from capsnet.errors import InputError
-from capsnet.formats._reading import open_unzipped
-
-__all__ = ["MOST_CLASSES", "MOST_COLUMNS", "check_classes", "check_columns", "refuse_unread_kind"]
+from capsnet.formats._reading import open_unzipped, unzipped_suffix
 
 MOST_CLASSES = 100_000
 MOST_COLUMNS = 1_000_000
@@ -44,7 +42,7 @@ def refuse_unread_kind(path: Path) -> None:
     with open_unzipped(path) as stream:
         start = stream.read(348)
     kinds = (kind for kind, pattern in _BY_START.items() if re.match(pattern, start, re.DOTALL))
-    if kind := next(kinds, _BY_SUFFIX.get(Path(path.name.lower().removesuffix(".gz")).suffix)):
+    if kind := next(kinds, _BY_SUFFIX.get(unzipped_suffix(path))):
         raise InputError(f"{path} is {kind}")
 
 

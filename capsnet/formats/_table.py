@@ -16,9 +16,7 @@ from capsnet.formats._body import BETWEEN_CELLS, Body
 from capsnet.formats._cells import name_key, read_number, tidy
 from capsnet.formats._header import HEAD_ROWS, Keys, Row, count_names, find_start
 from capsnet.formats._layout import Layout
-from capsnet.formats._reading import damaged, open_unzipped
-
-__all__ = ["BETWEEN_CELLS", "Table", "column_names", "is_table_file", "read_table"]
+from capsnet.formats._reading import damaged, open_unzipped, unzipped_suffix
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
@@ -50,7 +48,7 @@ class Table:
 
 def is_table_file(path: Path) -> bool:
     """Whether the file is named as a table is, or holds a workbook or lines of text."""
-    suffix = _suffix(path)
+    suffix = unzipped_suffix(path)
     with open_unzipped(path) as stream:
         start = stream.read(4096)
     if start.startswith(b"PK\x03\x04"):
@@ -110,18 +108,14 @@ def column_names(titles: Sequence[str], notes: list[str]) -> list[str]:
     return names
 
 
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def _read_rows(
     path: Path, layout: Layout, expected: Keys, notes: list[str]
 ) -> tuple[Iterator[Row], str | None]:
     if _xlsx.is_xlsx(path):
         return _xlsx.read_rows(path, layout.sheet, expected, notes), None
-    if _suffix(path) in _WORKBOOK_SUFFIXES:
+    if unzipped_suffix(path) in _WORKBOOK_SUFFIXES:
         raise damaged(path, "it is not a workbook, or it has a password")
-    if _suffix(path) in _UNREAD_SUFFIXES:
+    if unzipped_suffix(path) in _UNREAD_SUFFIXES:
         raise InputError(f"{path} is in a format that cannot be read. Save it as CSV or .xlsx.")
     return _delimited.read_rows(path, layout, expected, notes)
 

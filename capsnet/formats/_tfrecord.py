@@ -18,18 +18,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from capsnet.formats._atomic import whole_file
-from capsnet.formats._example import Example, Values, needing_extra, parse, parse_tensor, serialize
+from capsnet.formats._example import Example, Values, needing_extra, parse, serialize
 from capsnet.formats._reading import Stream, damaged, open_file, read_up_to
-
-__all__ = [
-    "Example",
-    "has_tfrecord_name",
-    "is_tfrecord",
-    "parse_tensor",
-    "read_examples",
-    "record_name",
-    "write_examples",
-]
 
 _MOST_RECORD_BYTES = 1 << 30
 _HEADER = struct.Struct("<QI")

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from capsnet._text import as_path
 from capsnet.context import Array
 from capsnet.data._folders import as_eight_bits
-from capsnet.data._open import as_path
 from capsnet.formats._image import decode_image, read_content
 from capsnet.nd import NDArray
 

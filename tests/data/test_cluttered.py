@@ -5,7 +5,7 @@ import pytest
 
 from capsnet.data import _open
 from capsnet.data._batches import training_batches
-from capsnet.data._cluttered import NAMES, open_cluttered
+from capsnet.data._cluttered import NAMES
 from capsnet.data._open import open_source
 from capsnet.data._part import Part
 from capsnet.data._reading import Reading
@@ -24,11 +24,11 @@ def flat_originals(monkeypatch):
         )
 
     source = Source("flat", part(np.arange(1, 21)), None, part(np.arange(21, 31)), ("even", "odd"))
-    monkeypatch.setattr(_open, "open_source", lambda name: source)
+    monkeypatch.setattr(_open, "open_named", lambda name: source)
 
 
 def scenes(name="cluttered-mnist", **reading):
-    return open_cluttered(name, Reading(**reading))
+    return _open.open_source(name, reading=Reading(**reading))
 
 
 def literal(rows, row, frame):

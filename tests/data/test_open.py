@@ -131,6 +131,16 @@ def test_a_bad_npz_is_refused(tmp_path, changes, message):
     assert str(tmp_path / "data.npz") in str(caught.value)
 
 
+def test_test_rows_without_labels_are_left_out_only_if_labels_are_needed(tmp_path):
+    source = open_npz(tmp_path, y_test=None)
+    assert (list(source.parts), source.train.y.tolist()) == (["train"], list(Y))
+    (note,) = source.notes
+    assert note.startswith("x_test in ")
+    assert "no labels, such as y_test, so it is left out" in note
+    unlabelled = open_source(tmp_path / "data.npz", needs_labels=False)
+    assert (len(unlabelled.test), unlabelled.notes) == (2, ())
+
+
 @pytest.mark.parametrize(
     ("files", "given", "message"),
     [

@@ -151,7 +151,7 @@ class TestScaleOfUnreadRows:
     @pytest.fixture(autouse=True)
     def small_reads(self, monkeypatch):
         monkeypatch.setattr(_survey, "_SAMPLE_BYTES", 1)
-        monkeypatch.setattr(_rows, "_BYTES_PER_READ", 1000)
+        monkeypatch.setattr(_rows, "BLOCK_BYTES", 1000)
 
     def test_it_is_that_of_the_array(self):
         x = np.random.default_rng(0).normal(size=(300, 2, 3, 3)).astype(np.float32)

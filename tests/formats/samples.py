@@ -80,6 +80,7 @@ def count_refusals(read, path, content, count=200):
     read()
     messages = []
     for damaged in mutations(content, count):
+        path.unlink()  # Some file systems flush a file that is written over.
         path.write_bytes(damaged)
         try:
             read()

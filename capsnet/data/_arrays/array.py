@@ -16,9 +16,6 @@ from capsnet.data._spool import Spool
 from capsnet.errors import InputError
 
 MOST_BYTES_IN_MEMORY = 64 << 20
-CHUNK_BYTES = 64 << 10
-"""Reading less than this from a disk takes no less time."""
-BLOCK_BYTES = 16 << 20
 LEVELS = "capsnet_levels"
 """The attribute of converted pictures that holds their black and their white."""
 _MOST_VALUES_PER_ROW = 1 << 28

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsnet.data._arrays.array import BLOCK_BYTES, CHUNK_BYTES, spooled
-from capsnet.data._rows import AnyRows, Rows, row_bytes
+from capsnet.data._arrays.array import spooled
+from capsnet.data._rows import BLOCK_BYTES, CHUNK_BYTES, AnyRows, Rows, row_bytes, stretches
 from capsnet.data._spool import cache_folder
 from capsnet.formats import _hdf5
 
@@ -64,8 +64,7 @@ class Sliced(Rows):
         step = max(1, BLOCK_BYTES // row_bytes(self))
         step = step // self._band * self._band or step
         is_apart = (np.diff(rows) > 1) & (np.diff(rows // self.chunk) > 0)
-        breaks = (np.flatnonzero(is_apart | (np.diff(rows // step) > 0)) + 1).tolist()
-        for start, stop in zip([0, *breaks], [*breaks, len(rows)], strict=True):
+        for start, stop in stretches(is_apart | (np.diff(rows // step) > 0)):
             first = int(rows[start])
             span = _span(self.dataset, self.name, first, int(rows[stop - 1]) + 1)
             out[start:stop] = span if len(span) == stop - start else span[rows[start:stop] - first]

@@ -9,13 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from capsnet.data._arrays.array import (
-    Array,
-    spooled,
-)
+from capsnet.data._arrays.array import Array, spooled
 from capsnet.data._arrays.chunks import Sliced, chunked, in_bands
 from capsnet.data._arrays.mapped import mapped
-from capsnet.data._rows import AnyRows, Rows
+from capsnet.data._rows import AnyRows, selected
 from capsnet.errors import InputError
 from capsnet.formats import _hdf5
 from capsnet.formats._fuel import Selection
@@ -95,18 +92,16 @@ class Dataset(Array):
     def stream(self, axis: int) -> AnyRows:
         if axis and self._selection is not None:
             raise InputError(f"{self.name} is Fuel's, whose rows come first. Start axes with N.")
-        selected = None if self._selection is None else self.row_numbers()
+        rows = None if self._selection is None else self.row_numbers()
         with self.opened() as dataset:
             offset = _hdf5.plain_offset(dataset)
             if offset is None and axis:
                 blocks = in_bands(dataset, self.name, np.arange(self.shape[axis]), axis)
                 return spooled(blocks, self.shape[:axis] + self.shape[axis + 1 :], self.dtype)
         if offset is None:
-            return chunked(self._path, self._key, self.name, selected)
+            return chunked(self._path, self._key, self.name, rows)
         x = mapped(self._path, Header(self._facts.shape, self.dtype, False, offset), axis)
-        if selected is None:
-            return x
-        return x.select(selected) if isinstance(x, Rows) else x[selected]
+        return x if rows is None else selected(x, rows)
 
 
 def axes_called(labels: list[str]) -> str | None:

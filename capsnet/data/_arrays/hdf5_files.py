@@ -10,10 +10,10 @@ import numpy as np
 
 from capsnet.data._arrays.array import Array, Arrays, Store
 from capsnet.data._arrays.datasets import Dataset
-from capsnet.data._arrays.keys import find_class_names, find_parts, part_called
+from capsnet.data._arrays.keys import find_class_names, find_parts
 from capsnet.data._arrays.named import absent_keys, named_store
 from capsnet.data._labels import listing
-from capsnet.data._part_names import PARTS
+from capsnet.data._part_names import PARTS, part_called
 from capsnet.data._reading import Reading
 from capsnet.errors import InputError
 from capsnet.formats import _hdf5

@@ -38,13 +38,16 @@ class Key(NamedTuple):
 def find_parts(
     arrays: Mapping[str, Array], where: str, reading: Reading, needs_labels: bool
 ) -> dict[str, Arrays]:
-    """The arrays of each part. `where` names the file or the folder."""
+    """The arrays of each part. `where` names the file or the folder.
+
+    Only the first part must have the labels that are needed: a contest's test rows have none.
+    """
     names = _Names(arrays, where, reading)
     inputs = names.inputs()
-    parts = {}
+    parts: dict[str, Arrays] = {}
     for part in PARTS:
         if part in inputs:
-            x, y = inputs[part], names.labels(inputs[part], needs_labels)
+            x, y = inputs[part], names.labels(inputs[part], needs_labels and not parts)
             chosen = (y, names.beside(x, _ID_NAMES), names.groups(x))
             parts[part] = Arrays(arrays[x], *(None if k is None else arrays[k] for k in chosen))
         elif needs_labels and not reading.x_key:
@@ -52,8 +55,9 @@ def find_parts(
     return parts
 
 
-def part_called(split: str) -> str | None:
-    return PART_OF_WORD.get(split.strip().lower())
+def has_own_target(x: Array, reading: Reading) -> bool:
+    """Whether `x` is a table that can do without a `y`, since one of its columns may be it."""
+    return x.is_table and bool(reading.target or x.dtype.names or x.attributes())
 
 
 def find_class_names(arrays: Mapping[str, Array]) -> Array | None:
@@ -106,7 +110,7 @@ class _Names:
             raise self._lacks(f"{asked!r}, which y_key names", "Correct y_key.")
         may_guess = not asked or self._reading.like is not None
         found = self.beside(x, LABEL_NAMES) if may_guess else None
-        if found is None and are_needed and not self._has_own_target(x):
+        if found is None and are_needed and not has_own_target(self._arrays[x], self._reading):
             part = self._keys[x].part
             wanted = f"y_{part}, and no other labels" if part else "labels"
             file = "" if part else ", or their file with labels=FILE"
@@ -138,12 +142,6 @@ class _Names:
         for name, key in self._keys.items():
             if key.part == part and key.stem in LABEL_NAMES:
                 raise self._lacks(f"x_{part} for {name!r}", "Add it, or name it with x_key.")
-
-    def _has_own_target(self, x: str) -> bool:
-        """Whether `x` is a table that can do without a `y`, since one of its columns may be it."""
-        array = self._arrays[x]
-        is_described = self._reading.target or array.dtype.names or array.attributes()
-        return array.is_table and bool(is_described)
 
     def _named(self, asked: str, x: str) -> str | None:
         """What `asked` names in the part of `x`: for "y_train" and "x_test", that is "y_test"."""

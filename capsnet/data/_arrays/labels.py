@@ -1,6 +1,5 @@
 """Labels in a file of their own: an array, or text with a line for each row."""
 
-import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet._text import as_path
 from capsnet.data._arrays.array import Array
 from capsnet.data._arrays.datasets import Dataset
 from capsnet.data._arrays.keys import LABEL_NAMES
@@ -15,7 +15,7 @@ from capsnet.data._arrays.numpy_files import NpyArray, NpzArray
 from capsnet.data._labels import listing
 from capsnet.data._reading import Reading
 from capsnet.data._rows import AnyRows
-from capsnet.data._tables.names import choose_columns, describe_columns
+from capsnet.data._tables.columns import choose_columns, describe_columns
 from capsnet.errors import InputError
 from capsnet.formats import _hdf5
 from capsnet.formats._cells import name_key, read_number, tidy
@@ -29,7 +29,7 @@ _LABEL_COLUMNS = ("label", "labels", "class", "target", "y")
 
 def labels_in_file(reading: Reading, data: Path, x: Array) -> Array:
     """What the setting `labels` names, in the working folder or else beside the `data`."""
-    path = Path(os.path.expanduser(reading.labels or ""))  # noqa: PTH111 (the method raises on "~typo")
+    path = as_path(reading.labels or "")
     if not path.exists() and (data.parent / path).exists():
         path = data.parent / path
     refuse_unread_kind(path)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsnet.data._arrays.array import BLOCK_BYTES, CHUNK_BYTES, spooled
-from capsnet.data._rows import AnyRows, Rows, in_blocks
+from capsnet.data._arrays.array import spooled
+from capsnet.data._rows import BLOCK_BYTES, CHUNK_BYTES, AnyRows, Rows, in_blocks, stretches
 from capsnet.errors import InputError
 from capsnet.formats._npy import Header
 from capsnet.formats._reading import damaged
@@ -19,11 +19,11 @@ from capsnet.formats._reading import damaged
 
 def mapped(path: Path, header: Header, axis: int) -> AnyRows:
     """The array with `axis` first. Rows that are strewn all over the file are gathered once."""
-    rows = _Mapped(path, header, axis)
+    rows = _MemoryMapped(path, header, axis)
     return rows if rows.are_whole else spooled(in_blocks(rows), rows.shape[1:], rows.dtype)
 
 
-class _Mapped(Rows):
+class _MemoryMapped(Rows):
     """Sees the file as bytes of the shape (slabs, rows, run).
 
     Mapped pages count as the process's memory, so a map is dropped after each block.
@@ -52,10 +52,10 @@ class _Mapped(Rows):
             raise InputError(f"{self._path} has changed since it was opened. Start again.")
         out = np.empty((self._slabs, len(rows), self._run), np.uint8)
         step = max(1, BLOCK_BYTES // (len(self) * self._run))
-        breaks = (np.flatnonzero(np.diff(rows * self._run // BLOCK_BYTES)) + 1).tolist()
+        blocks = stretches(np.diff(rows * self._run // BLOCK_BYTES))
         for first in range(0, self._slabs, step):
             slabs = slice(first, first + step)
-            for start, stop in zip([0, *breaks], [*breaks, len(rows)], strict=True):
+            for start, stop in blocks:
                 self._map()[slabs].take(rows[start:stop], 1, out[slabs, start:stop], "clip")
         values = out.reshape(-1).view(self._header.dtype)
         values = values.reshape(*self._before, len(rows), *self._after)

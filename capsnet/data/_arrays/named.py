@@ -3,7 +3,13 @@
 from collections.abc import Mapping
 
 from capsnet.data._arrays.array import Array, Arrays, Store
-from capsnet.data._arrays.keys import Key, find_class_names, find_parts, holding_images
+from capsnet.data._arrays.keys import (
+    Key,
+    find_class_names,
+    find_parts,
+    has_own_target,
+    holding_images,
+)
 from capsnet.data._labels import listing
 from capsnet.data._reading import Reading
 
@@ -15,6 +21,14 @@ def named_store(
 ) -> Store:
     parts = find_parts(arrays, where, reading, needs_labels)
     notes = _unused(arrays, parts, reading) + absent_keys(arrays, where, reading)
+    if needs_labels and not reading.labels:
+        for part, each in list(parts.items()):
+            if each.y is None and not has_own_target(each.x, reading):
+                del parts[part]
+                notes.append(
+                    f"{each.x.name} has no labels, such as y_{part}, so it is left out; "
+                    "`capsnet predict` needs none"
+                )
     return Store(parts, find_class_names(arrays), notes)
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsnet.data._arrays.array import BLOCK_BYTES, Array, spooled
+from capsnet.data._arrays.array import Array, spooled
 from capsnet.data._arrays.mapped import mapped
-from capsnet.data._rows import AnyRows
+from capsnet.data._rows import BLOCK_BYTES, AnyRows
 from capsnet.formats import _npy
 
 

@@ -12,7 +12,7 @@ from capsnet.data._arrays.array import Array, Arrays
 from capsnet.data._arrays.datasets import Dataset
 from capsnet.data._arrays.ragged import fit_ragged
 from capsnet.data._arrays.stores import read_store
-from capsnet.data._labels import LostLabels, as_labels, numbers_up_to
+from capsnet.data._labels import as_labels, losing_labels, numbers_up_to
 from capsnet.data._reading import Reading
 from capsnet.data._source import Source, Stored, assemble
 from capsnet.errors import InputError
@@ -77,18 +77,14 @@ def _stored(
 def _labels(array: Array | None, are_needed: bool, notes: list[str]) -> NDArray[Any] | None:
     if array is None:
         return None
-    try:
+    with losing_labels(are_needed, notes):
         if math.prod(array.shape[2:]) != 1:  # Masks can be as large as the images.
             raise InputError(
                 f"{array.name} has the shape {array.shape}, and labels have the shape (N,) or, if "
                 "they are one-hot or multi-hot, (N, classes). Name the labels with y_key."
             )
         return array.read().reshape(array.shape[:2])  # Caffe's labels are (N, 1, 1, 1).
-    except InputError as error:
-        if are_needed:
-            raise
-        notes.append(LostLabels.because(error))
-        return None
+    return None
 
 
 def ids_of(array: Array | None, count: int, notes: list[str]) -> NDArray[Any] | None:

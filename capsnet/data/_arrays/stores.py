@@ -7,16 +7,12 @@ from pathlib import Path
 
 from capsnet.data._arrays.array import Array, Arrays, Store
 from capsnet.data._arrays.hdf5_files import hdf5_store
-from capsnet.data._arrays.keys import (
-    INPUT_NAMES,
-    LABEL_NAMES,
-    Key,
-    part_called,
-)
+from capsnet.data._arrays.keys import INPUT_NAMES, LABEL_NAMES, Key
 from capsnet.data._arrays.labels import labels_in_file
 from capsnet.data._arrays.named import named_store
 from capsnet.data._arrays.numpy_files import NpyArray, NpzArray
 from capsnet.data._folders import holds_pictures
+from capsnet.data._part_names import part_called
 from capsnet.data._reading import Reading
 from capsnet.errors import InputError
 from capsnet.formats._hdf5 import is_hdf5

@@ -11,10 +11,11 @@ from capsnet.data._arrays.array import Array
 from capsnet.data._tables.memory import as_table
 from capsnet.data._tables.reader import Reader
 from capsnet.errors import InputError
+from capsnet.formats._body import BETWEEN_CELLS
 from capsnet.formats._fuel import Column
 from capsnet.formats._reading import damaged
 from capsnet.formats._refusals import check_columns
-from capsnet.formats._table import BETWEEN_CELLS, Table
+from capsnet.formats._table import Table
 
 _NOTE = "capsnet_table"
 _TEXT = "text"

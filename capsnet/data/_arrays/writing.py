@@ -15,7 +15,7 @@ from capsnet.data._part import Part
 from capsnet.data._reading import Reading
 from capsnet.data._rows import in_blocks
 from capsnet.data._source import Source
-from capsnet.data._tables import source as tables
+from capsnet.data._tables.source import TableSource
 from capsnet.formats._fuel import Column, write_fuel
 
 _AXES = {
@@ -24,14 +24,9 @@ _AXES = {
 }
 
 
-def parts_of(source: Source | tables.TableSource) -> dict[str, Any]:
-    parts = {"train": source.train, "valid": source.valid, "test": source.test}
-    return {split: part for split, part in parts.items() if part is not None}
-
-
 def write_images(source: Source, path: Path, reading: Reading) -> None:
     """The parts must share one shape and one dtype."""
-    parts: dict[str, Part] = parts_of(source)
+    parts = source.parts
     first = next(iter(parts.values())).x
     shape = (sum(map(len, parts.values())), *first.shape[1:])
     blocks = _blocks(parts, shape[0], reading.verbose)
@@ -47,8 +42,8 @@ def write_images(source: Source, path: Path, reading: Reading) -> None:
     write_fuel(path, columns, _splits(parts, labels))
 
 
-def write_tables(source: tables.TableSource, path: Path, reading: Reading) -> None:
-    parts: dict[str, tables.Rows] = parts_of(source)
+def write_tables(source: TableSource, path: Path, reading: Reading) -> None:
+    parts = source.parts
     inputs = {split: rows.x for split, rows in parts.items()}
     targets = {split: rows.y for split, rows in parts.items() if rows.y is not None}
     columns = {"features": column_of(list(inputs.values()), reading.layout.decimal)}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from capsnet.data._folders.colours import with_channels
 from capsnet.data._folders.decoding import progress
 from capsnet.data._folders.frame import Size, choose_frame
-from capsnet.data._folders.store import Store
+from capsnet.data._folders.framed import FramedSpool
 from capsnet.data._reading import Reading
 from capsnet.data._rows import AnyRows, Rows, in_blocks
 from capsnet.data._spool import Spool
@@ -22,13 +22,13 @@ def fit_arrays(
 ) -> tuple[Rows, list[str]]:
     """(C, H, W) `images`, whose heights and widths are `sizes`, at one size; and notes on that."""
     frame, notes = choose_frame(sizes, reading)
-    store, channels = Store(frame), set()
+    store, channels = FramedSpool(frame), set()
     for planes in progress(images, len(sizes), reading):
         channels.add(len(planes))
         if len(channels - {1}) > 1:
             raise InputError(
                 f"the images have {' or '.join(map(str, sorted(channels)))} channels. "
-                "Store them all with the same."
+                "FramedSpool them all with the same."
             )
         store.add(frame.fit(planes.astype(np.float32) if planes.dtype == bool else planes))
     return store.finish(), notes

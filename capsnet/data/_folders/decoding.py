@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from capsnet.data._folders.colours import opaque, with_channels
 from capsnet.data._folders.frame import Frame, Size, choose_frame
+from capsnet.data._folders.framed import FramedSpool
 from capsnet.data._folders.levels import Levels, on_one_scale
-from capsnet.data._folders.store import Store
 from capsnet.data._reading import Reading
 from capsnet.data._rows import Rows
 from capsnet.errors import InputError
@@ -79,7 +79,7 @@ def progress(items: Iterable[T], count: int, reading: Reading) -> Iterable[T]:
     return tqdm(items, "reading", count, leave=False, unit="image", disable=None, delay=1)
 
 
-def counted(names: Sequence[str], what: str) -> str:
+def some_files(names: Sequence[str], what: str) -> str:
     """Such as "2 files that are empty: a.png, b.png", with `what` after "files"."""
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     shown = ", ".join(names[:_NAMES_SHOWN])
@@ -168,7 +168,7 @@ def _collect(
     reading: Reading,
     notes: list[str],
 ) -> Pictures:
-    store, kept, levels = Store(frame), [], []
+    store, kept, levels = FramedSpool(frame), [], []
     remarks: dict[str, list[str]] = {}
     corrupt: list[str] = []
     first_fault, last = "", len(names)
@@ -189,8 +189,8 @@ def _collect(
     if corrupt and not (reading.skip_corrupt and kept):
         raise _refusal(first_fault, corrupt[1:], reading)
     if corrupt:
-        notes.append(f"skipped {counted(corrupt, 'that cannot be read')}")
-    notes += [counted(files, remark) for remark, files in remarks.items()]
+        notes.append(f"skipped {some_files(corrupt, 'that cannot be read')}")
+    notes += [some_files(files, remark) for remark, files in remarks.items()]
     rows, said = on_one_scale(store.finish(), levels, [names[i] for i in kept], reading)
     return Pictures(rows, np.array(kept, np.int64), notes + said)
 
@@ -198,5 +198,5 @@ def _collect(
 def _refusal(first_fault: str, others: list[str], reading: Reading) -> InputError:
     if reading.skip_corrupt:
         return InputError(f"none of the images can be read: {first_fault}")
-    more = f" Also unreadable: {counted(others, 'after it')}." if others else ""
+    more = f" Also unreadable: {some_files(others, 'after it')}." if others else ""
     return InputError(f"{first_fault}{more} To leave such files out, add --set skip_corrupt=true.")

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from capsnet.data._folders.tree import as_text
+from capsnet.data._folders.tree import escaped_name
 from capsnet.data._part_names import PARTS, WORDS_OF_PARTS, part_of_eval
 
 _PART_WORD = "|".join(f"(?P<{part}>{'|'.join(words)})" for part, words in WORDS_OF_PARTS.items())
@@ -139,6 +139,6 @@ def _part_below_classes(entries: list[Entry], depth: int) -> None:
 def label_by_folder(entries: list[Entry], depth: int) -> None:
     for name, members in _by_folder(entries, depth)[0].items():
         # The way macOS spells accents must not split a class in two.
-        label = unicodedata.normalize("NFC", as_text(name)).strip() or name
+        label = unicodedata.normalize("NFC", escaped_name(name)).strip() or name
         for entry in members:
             entry.label = label

@@ -1,9 +1,9 @@
 """Labels, groups and parts from the tables that belong to a folder of pictures."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from capsnet._text import as_path
 from capsnet.data._folders.contents import TABLE_SUFFIXES
 from capsnet.data._folders.entries import PART_IN_NAME, Entry, part_named
 from capsnet.data._folders.label_table import LabelTable
@@ -57,7 +57,7 @@ class Labelling:
             return
         finder = Finder(self._entries)
         if reading.labels:
-            given = Path(os.path.expanduser(reading.labels))  # noqa: PTH111 (never raises)
+            given = as_path(reading.labels)
             name = self._name_in_tree(given, names)
             yield name, self._open(name or given, finder)
             return

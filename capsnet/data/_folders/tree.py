@@ -6,6 +6,7 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -42,7 +43,7 @@ class Tree:
 
     def title(self, name: str) -> str:
         """What messages and predictions call the file."""
-        return as_text(name if self.path == Path() else f"{self.path}/{name}")
+        return escaped_name(name if self.path == Path() else f"{self.path}/{name}")
 
     def reading_order(self, names: Sequence[str]) -> list[int]:
         """The places in `names`, in the order in which the files are read fastest."""
@@ -89,7 +90,7 @@ def suffix_of(name: str) -> str:
     return suffix_of(stem) + ".gz" if suffix == "gz" else dot + suffix if dot else ""
 
 
-def as_text(name: str) -> str:
+def escaped_name(name: str) -> str:
     """Bytes of a file's name that are not UTF-8 become escapes, which can be printed and saved."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
@@ -140,7 +141,7 @@ def _explaining(name: object) -> Iterator[None]:
         raise damaged(name, error) from error
 
 
-class _Archive(Tree):
+class _Archive(Tree, ABC):
     def __init__(self, path: Path, archive: Any) -> None:
         super().__init__(path)
         self._archive = archive
@@ -176,11 +177,11 @@ class _Archive(Tree):
             except InputError as error:
                 raise InputError(str(error).replace(str(copy), self.title(name))) from error
 
-    def _files(self) -> Iterator[tuple[str, Any]]:
-        raise NotImplementedError
+    @abstractmethod
+    def _files(self) -> Iterator[tuple[str, Any]]: ...
 
-    def _content(self, member: Any, title: str) -> bytes:
-        raise NotImplementedError
+    @abstractmethod
+    def _content(self, member: Any, title: str) -> bytes: ...
 
 
 class _Zip(_Archive):

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from capsnet.data._records.keys import Keys
 from capsnet.data._records.shards import PART_WORDS
 from capsnet.errors import InputError
-from capsnet.formats._tfrecord import Example, read_examples
+from capsnet.formats._example import Example
+from capsnet.formats._tfrecord import read_examples
 
 _SAMPLE_SIZE = 64
 _MOST_SAMPLE_BYTES = 64 << 20

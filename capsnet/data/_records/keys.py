@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from capsnet.data._labels import listing
 from capsnet.data._reading import Reading
 from capsnet.errors import InputError
-from capsnet.formats._tfrecord import Example
+from capsnet.formats._example import Example
 
 # In order of preference. A key such as "image/class/label" counts by its last word too.
 _IMAGES = (

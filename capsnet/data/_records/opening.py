@@ -16,13 +16,14 @@ from capsnet.data._part_names import PARTS
 from capsnet.data._reading import Reading
 from capsnet.data._records.contents import Contents, each_record
 from capsnet.data._records.keys import Keys, find_keys
-from capsnet.data._records.raw import Layout, find_layout
+from capsnet.data._records.raw import RawLayout, find_layout
 from capsnet.data._records.shards import find_shards
-from capsnet.data._rows import AnyRows, Rows
+from capsnet.data._rows import AnyRows, selected
 from capsnet.data._source import Source, Stored, assemble
 from capsnet.data._spool import Spool
 from capsnet.errors import InputError
-from capsnet.formats._tfrecord import Example, record_name
+from capsnet.formats._example import Example
+from capsnet.formats._tfrecord import record_name
 
 _Shards: TypeAlias = Mapping[str, Sequence[Path]]
 
@@ -57,7 +58,7 @@ def open_records(path: Path, reading: Reading, needs_labels: bool) -> Source:
             name = str(path) if len(places) == len(parts) else f"the {part} part of {path}"
             y = _labels(contents, part, rows, needs_labels, notes) if keys.y else None
             ids, groups = (_picked(values, rows) for values in (contents.ids, contents.groups))
-            x = _selected(images.rows, places)
+            x = images.rows if len(places) == len(parts) else selected(images.rows, places)
             stored[part] = Stored(x, y, name, f"{keys.y!r} in {name}", ids, groups)
     source = assemble(
         str(path),
@@ -107,12 +108,6 @@ def _picked(values: list[Any], rows: NDArray[np.int64]) -> NDArray[Any] | None:
     return None if None in picked else np.array(picked)
 
 
-def _selected(x: AnyRows, places: NDArray[np.int64]) -> AnyRows:
-    if len(places) == len(x):
-        return x
-    return x.select(places) if isinstance(x, Rows) else x[places]
-
-
 def _read_images(shards: _Shards, contents: Contents, keys: Keys, reading: Reading) -> _Images:
     sample = list(contents.sample.values())
     starts = [value for each in sample for value in each.get(keys.x)[:1]]
@@ -133,7 +128,7 @@ def _read_images(shards: _Shards, contents: Contents, keys: Keys, reading: Readi
     return _Images(rows, everything, "NCHW", notes + said)
 
 
-def _of_one_shape(shards: _Shards, layout: Layout, first: Example) -> AnyRows | None:
+def _of_one_shape(shards: _Shards, layout: RawLayout, first: Example) -> AnyRows | None:
     """The raw images as they are, unless their shapes differ."""
     like = layout.image(first)
     spool = Spool(like.shape, like.dtype.newbyteorder("="))
@@ -150,7 +145,7 @@ def _of_one_shape(shards: _Shards, layout: Layout, first: Example) -> AnyRows | 
     return spool.finish()
 
 
-def _planes(shards: _Shards, layout: Layout) -> Iterator[NDArray[Any]]:
+def _planes(shards: _Shards, layout: RawLayout) -> Iterator[NDArray[Any]]:
     for *_, example in each_record(shards):
         image = layout.image(example)
         planes = as_images(image[None], example.name, None, layout.axes)[:][0]

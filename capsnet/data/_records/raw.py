@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from capsnet.data._reading import Reading
 from capsnet.data._records.keys import Keys
 from capsnet.errors import InputError
-from capsnet.formats._tfrecord import Example, parse_tensor
+from capsnet.formats._example import Example, parse_tensor
 
 _NAMES = "uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 float32 float64 bool".split()  # noqa: SIM905
 _DTYPES = {
@@ -27,7 +27,7 @@ _MOST_GUESSED_CHANNELS = 4
 _CLEARLY_SMOOTHER = 0.8
 
 
-class Layout(NamedTuple):
+class RawLayout(NamedTuple):
     """How to read every record's values. `axes` is None where the shape must show them."""
 
     keys: Keys
@@ -54,7 +54,7 @@ class Layout(NamedTuple):
 
 def find_layout(
     sample: Sequence[Example], keys: Keys, reading: Reading
-) -> tuple[Layout, list[str]]:
+) -> tuple[RawLayout, list[str]]:
     """The layout, from the settings, the records' own words or their values. Notes any guess."""
     first = sample[0]
     if reading.like and "axes" in keys.others:
@@ -62,7 +62,7 @@ def find_layout(
         reading = Reading()
     axes = reading.axes or keys.text(first, "axes")
     axes = axes and "N" + axes.upper().replace("N", "")  # A record is one row, so "CHW" will do.
-    layout = Layout(keys, np.dtype(np.uint8), axes, reading.record_shape)
+    layout = RawLayout(keys, np.dtype(np.uint8), axes, reading.record_shape)
     guessed = []
     if name := reading.record_dtype or keys.text(first, "dtype"):
         layout = layout._replace(dtype=_dtype_named(name, first))
@@ -104,7 +104,7 @@ def _is_plain_bytes(example: Example, key: str) -> bool:
     return values.ndim == 1 and values.dtype == np.uint8
 
 
-def _is_stated(layout: Layout, example: Example) -> bool:
+def _is_stated(layout: RawLayout, example: Example) -> bool:
     values = _values(example, layout.keys.x, layout.dtype)
     stated = _stated_shape(example, layout.keys, values.size, layout.axes)
     return bool(layout.shape or stated) or values.ndim > 1
@@ -144,7 +144,7 @@ def _dtype_named(name: str, example: Example) -> np.dtype[Any]:
     return _DTYPES[name]
 
 
-def _with_likely_dtype(layout: Layout, sample: Sequence[Example]) -> Layout:
+def _with_likely_dtype(layout: RawLayout, sample: Sequence[Example]) -> RawLayout:
     """The first type that fills the shape. If none does, `layout`, which will say so."""
     key = layout.keys.x
     contents = [b"".join(each.get(key)) for each in sample if _is_plain_bytes(each, key)]
@@ -167,7 +167,7 @@ def _are_pixels(contents: Sequence[bytes], dtype: np.dtype[Any]) -> bool:
     return bool(sizes.size and (sizes < 65536).all() and np.median(sizes) > 1e-4)
 
 
-def _with_likely_axes(layout: Layout, sample: Sequence[Example]) -> Layout:
+def _with_likely_axes(layout: RawLayout, sample: Sequence[Example]) -> RawLayout:
     """Channels last, as is TensorFlow's habit, unless the pictures are much smoother otherwise."""
     last, first = layout._replace(axes="NHWC"), layout._replace(axes="NCHW")
     if "T" in layout.keys.others:

@@ -22,8 +22,8 @@ def _examples(source: Source) -> Iterator[dict[str, Any]]:
     names = [_encoded(name) for name in source.class_names]
     # Only the whole list gives the classes' order, and those that have no rows.
     once = {"class_names": names} if names else {}
-    for split, part in {"train": source.train, "valid": source.valid, "test": source.test}.items():
-        for features in () if part is None else _rows(part, names):
+    for split, part in source.parts.items():
+        for features in _rows(part, names):
             yield features | once | {"split": [split.encode()]}
             once = {}
 

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from capsnet.context import to_host
 from capsnet.errors import InputError
+from capsnet.formats._body import BETWEEN_CELLS
 from capsnet.formats._cells import as_text
-from capsnet.formats._table import BETWEEN_CELLS, Table, column_names
+from capsnet.formats._table import Table, column_names
 
 
 def holds_table(value: Any) -> bool:

@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capsnet.data._part import Part
-from capsnet.data._tables.names import choose_columns, match_names
-from capsnet.data._tables.source import Rows
+from capsnet.data._tables.columns import choose_columns, match_names
+from capsnet.data._tables.source import TableRows
 from capsnet.data._tables.words import called, listed
 from capsnet.errors import InputError
 from capsnet.formats._cells import tidy
 from capsnet.formats._table import Table
 
 
-def with_groups(part: Part, rows: Rows, group: str | None) -> Part:
+def with_groups(part: Part, rows: TableRows, group: str | None) -> Part:
     """`part`, whose `ids` are places in `rows`, with their groups or those in that column."""
     if rows.groups is not None:
         return replace(part, groups=rows.groups[part.row_names()])

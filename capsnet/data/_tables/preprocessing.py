@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet._text import as_path
 from capsnet.context import Array
-from capsnet.data._open import as_path
 from capsnet.data._part import Part
+from capsnet.data._tables.columns import describe_columns, match_names
 from capsnet.data._tables.encoding import encode
 from capsnet.data._tables.features import Categories, Feature, Quantity
 from capsnet.data._tables.memory import as_table
-from capsnet.data._tables.names import describe_columns, match_names
 from capsnet.data._tables.reader import Reader
-from capsnet.data._tables.source import Rows, from_one_hot, read_one_table
+from capsnet.data._tables.source import TableRows, from_one_hot, read_one_table
 from capsnet.data._tables.targets import Answers, read_classes, read_quantities
 from capsnet.data._tables.words import counted, listed
 from capsnet.errors import InputError
@@ -98,7 +98,7 @@ class TablePreprocessing:
 
     def conform(
         self,
-        rows: Rows,
+        rows: TableRows,
         classes: tuple[str, ...],
         *,
         needs_labels: bool,

@@ -14,8 +14,9 @@ from capsnet.data._tables import dates
 from capsnet.data._tables.texts import Texts
 from capsnet.data._tables.words import called, cell_at, counted, quoted
 from capsnet.errors import InputError
+from capsnet.formats._body import BETWEEN_CELLS
 from capsnet.formats._cells import MISSING, Number, is_missing, read_number
-from capsnet.formats._table import BETWEEN_CELLS, Table
+from capsnet.formats._table import Table
 
 _AS_NAN = dict.fromkeys(MISSING, "nan")
 _EITHER_MARK = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")

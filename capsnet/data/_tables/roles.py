@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from capsnet.data._tables.names import choose_columns, describe_columns
+from capsnet.data._tables.columns import choose_columns, describe_columns
 from capsnet.data._tables.words import called, listed
 from capsnet.errors import InputError
 from capsnet.formats._cells import name_key, read_number

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet._text import as_path
 from capsnet.data._arrays.array import Arrays
 from capsnet.data._arrays.inputs import inputs_in, read_idx_file
 from capsnet.data._arrays.stores import is_store, read_store
 from capsnet.data._arrays.tables import table_of
-from capsnet.data._labels import LostLabels
-from capsnet.data._open import TOY, as_pair, as_path, is_named
+from capsnet.data._labels import losing_labels
+from capsnet.data._open import TOY, as_pair, is_named
+from capsnet.data._part_names import PARTS
 from capsnet.data._reading import Reading
 from capsnet.data._records import is_records
 from capsnet.data._tables.memory import as_table, holds_table
@@ -26,7 +28,7 @@ from capsnet.formats._table import Table, is_table_file, read_table
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TableRows:
     """A table, and its targets if they came apart from it, as in `(x, y)`."""
 
     x: Table
@@ -40,9 +42,14 @@ class TableSource:
     """At least one part is there. `name` opens it again, unless it was given in Python."""
 
     name: str
-    train: Rows | None = None
-    valid: Rows | None = None
-    test: Rows | None = None
+    train: TableRows | None = None
+    valid: TableRows | None = None
+    test: TableRows | None = None
+
+    @property
+    def parts(self) -> dict[str, TableRows]:
+        """Those that are there, in the order of `PARTS`."""
+        return {name: rows for name in PARTS if (rows := getattr(self, name)) is not None}
 
 
 def is_table(data: Any, reading: Reading | None = None) -> bool:
@@ -73,12 +80,12 @@ def open_tables(
         inputs = as_table(x, "the data" if y is None else "x")
         return TableSource("arrays", _rows(inputs, None if y is None else as_table(y, "y")))
     if data == TOY:
-        train, test = (Rows(as_table(part, TOY)) for part in toy_regression())
+        train, test = (TableRows(as_table(part, TOY)) for part in toy_regression())
         return TableSource(TOY, train, test=test)
     path = as_path(data)
     name, reading = str(path.resolve()), reading or Reading()
     if not is_store(path, reading):
-        return TableSource(name, Rows(read_one_table(path, layout, expected)))
+        return TableSource(name, TableRows(read_one_table(path, layout, expected)))
     store = read_store(path, reading, needs_labels)
     parts = {part: _stored_rows(arrays, needs_labels) for part, arrays in store.parts.items()}
     first, rows = next(iter(parts.items()))
@@ -114,15 +121,12 @@ def _is_table_path(path: Path, reading: Reading) -> bool:
     return is_table_file(path)
 
 
-def _stored_rows(arrays: Arrays, needs_labels: bool) -> Rows:
+def _stored_rows(arrays: Arrays, needs_labels: bool) -> TableRows:
     x = table_of(arrays.x)
-    try:
+    y, notes = None, list(x.notes)
+    with losing_labels(needs_labels, notes):
         y = None if arrays.y is None else table_of(arrays.y)
-    except InputError as error:
-        if needs_labels:
-            raise
-        note = LostLabels.because(error)
-        x, y = replace(x, notes=(*x.notes, note)), None
+    x = replace(x, notes=tuple(notes))
     if arrays.groups is None:
         return _rows(x, y)
     if arrays.groups.shape not in ((len(x),), (len(x), 1)):
@@ -133,9 +137,9 @@ def _stored_rows(arrays: Arrays, needs_labels: bool) -> Rows:
     return replace(_rows(x, y), groups=arrays.groups.read().reshape(-1))
 
 
-def _rows(x: Table, y: Table | None) -> Rows:
+def _rows(x: Table, y: Table | None) -> TableRows:
     if y is None:
-        return Rows(x)
+        return TableRows(x)
     if len(x) != len(y):
         raise InputError(
             f"{x.name} has {len(x):,} rows, but {y.name} has {len(y):,}. Give one target for each "
@@ -145,7 +149,7 @@ def _rows(x: Table, y: Table | None) -> Rows:
         names = [f"y{n}" for n in range(len(y.columns))] if len(y.columns) > 1 else ["y"]
         names = [f"target {name}" if name in x.columns else name for name in names]
         y = replace(y, columns=dict(zip(names, y.columns.values(), strict=True)))
-    return Rows(x, y)
+    return TableRows(x, y)
 
 
 def from_one_hot(y: Table) -> Table:

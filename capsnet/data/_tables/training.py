@@ -12,7 +12,7 @@ from capsnet.data._tables.features import Categories, Feature, Quantity
 from capsnet.data._tables.preprocessing import TablePreprocessing
 from capsnet.data._tables.reader import Numbers, Reader
 from capsnet.data._tables.roles import Wishes, assign_roles
-from capsnet.data._tables.source import Rows, from_one_hot
+from capsnet.data._tables.source import TableRows, from_one_hot
 from capsnet.data._tables.targets import Answers, infer_answers
 from capsnet.data._tables.texts import Texts
 from capsnet.data._tables.words import called, listed
@@ -23,7 +23,9 @@ from capsnet.formats._layout import Layout
 class TrainingTable:
     """Split `rows`, whose `x` holds only row indices, then `fit`, and `fill` each piece."""
 
-    def __init__(self, rows: Rows, wishes: Wishes, layout: Layout, *, needs_labels: bool) -> None:
+    def __init__(
+        self, rows: TableRows, wishes: Wishes, layout: Layout, *, needs_labels: bool
+    ) -> None:
         self._layout = layout
         self._reader = Reader(rows.x, layout.decimal)
         self.notes = self._reader.notes

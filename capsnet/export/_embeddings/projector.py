@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet._text import escape
 from capsnet.export._embeddings import png
 from capsnet.export._embeddings.images import Images
 from capsnet.export._embeddings.rows import Numbers
 from capsnet.export._embeddings.store import Store
-from capsnet.export._embeddings.text import decimal_lines, escape
+from capsnet.export._embeddings.text import decimal_lines
 
 CONFIG, VECTORS, METADATA = "projector_config.pbtxt", "vectors.tsv", "metadata.tsv"
 SPRITE = "sprite.png"

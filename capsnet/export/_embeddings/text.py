@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet._text import escape
+
 _LEAST_EXPONENT, _EXPONENTS = -45, 84
 # A file's name need not be valid Unicode, and HDF5's text ends at a NUL.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-
-
-def escape(characters: re.Pattern[str], text: str) -> str:
-    """Spells those characters out, as Python does."""
-    return characters.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def storable(value: object) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from capsnet._text import as_path
 from capsnet.errors import InputError
 from capsnet.export import _scatter
 from capsnet.export._embeddings import formats, neighbours, projector, store
-from capsnet.export._embeddings.creating import new_hdf5
 from capsnet.export._embeddings.folder import replacing
+from capsnet.export._embeddings.guarded_hdf5 import new_hdf5
 from capsnet.export._embeddings.points import LABEL_INFORMED, Columns, Points
 from capsnet.export._embeddings.rows import Numbers, across_classes, at_random
 
@@ -60,7 +61,7 @@ class Choices:
             if name not in FORMATS:
                 raise InputError(f"there is no format {name!r}. Choose from {', '.join(FORMATS)}.")
         _scatter.check_projection(projection)
-        return cls(Path(os.path.expanduser(out)), names, projection)  # noqa: PTH111
+        return cls(as_path(out), names, projection)
 
 
 def write_export(

@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from xml.etree.ElementTree import Element, tostring
 
+from capsnet._text import escape
+
+# Control characters, and the bytes of a file name that is not Unicode.
 _UNSEEN = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _PERCENT = re.compile(r"\d+\.\d+%")
 
@@ -14,9 +17,9 @@ def element(tag: str, content: str | Iterable[Element] = (), **attributes: str) 
     name, *classes = tag.split(".")
     if classes:
         attributes["class"] = " ".join(classes)
-    node = Element(name, {key: _visible(value) for key, value in attributes.items()})
+    node = Element(name, {key: escape(_UNSEEN, value) for key, value in attributes.items()})
     if isinstance(content, str):
-        node.text = _visible(content)
+        node.text = escape(_UNSEEN, content)
     else:
         node.extend(list(content))
     return node
@@ -55,8 +58,3 @@ def _cell(text: str) -> Element:
     if _PERCENT.fullmatch(text):
         return element("td.share", text, style=f"--share: {text}")
     return element("td", text)
-
-
-def _visible(text: str) -> str:
-    """Control characters as escapes, and so too the bytes of a file name that is not Unicode."""
-    return _UNSEEN.sub(lambda found: repr(found[0])[1:-1], text)

@@ -51,8 +51,6 @@ def fields_of(
 def _classification(columns: dict[str, NDArray[Any]], classes: list[str]) -> list[Field]:
     fields = []
     for name, values in columns.items():
-        if values.ndim != 1:
-            raise ValueError(f"expected one class index per point, got the shape {values.shape}")
         known = (values >= 0) & (values < len(classes))
         fields.append(Field(name, "classes", np.where(known, values, -1).astype(np.int32), classes))
     if len(fields) == 2:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from capsnet._text import as_path
 from capsnet.data._folders import as_eight_bits, files_by_class
-from capsnet.data._open import as_path
 from capsnet.formats._image import read_image
 from capsnet.gluon.data._dataset import Dataset
 from capsnet.nd import NDArray

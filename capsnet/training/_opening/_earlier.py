@@ -6,7 +6,8 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from capsnet.data._open import as_path, is_named
+from capsnet._text import as_path
+from capsnet.data._open import is_named
 from capsnet.data._tables.preprocessing import TablePreprocessing
 from capsnet.data._tables.source import is_table
 from capsnet.errors import InputError

@@ -4,8 +4,9 @@ import os
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from capsnet._text import as_path
 from capsnet.data._kinds import AnyPreprocessing
-from capsnet.data._open import as_path, open_source
+from capsnet.data._open import open_source
 from capsnet.data._part import Part
 from capsnet.data._source import Source
 from capsnet.data._tables.naming import with_groups, with_names

@@ -4,9 +4,10 @@ import os
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from capsnet._text import as_path
 from capsnet.data._arrays.stores import is_store
 from capsnet.data._kinds import AnyPreprocessing
-from capsnet.data._open import as_pair, as_path, open_source
+from capsnet.data._open import as_pair, open_source
 from capsnet.data._part import Part
 from capsnet.data._preprocessing import Preprocessing
 from capsnet.data._survey import channel_statistics

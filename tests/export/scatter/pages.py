@@ -11,7 +11,9 @@ from capsnet.export._scatter import write_page
 
 class Written:
     def __init__(self, path, vectors, **options):
-        write_page(path, vectors, **{"ids": range(len(vectors))} | options)
+        for name in {"labels", "predictions", "confidence"} & options.keys():
+            options[name] = np.asarray(options[name])
+        write_page(path, np.asarray(vectors), **{"ids": range(len(vectors))} | options)
         self.path = path
         pattern = r'<script type="[^"]+" id="([^"]+)">(.*?)</script>'
         self._elements = dict(re.findall(pattern, path.read_text("utf-8")))

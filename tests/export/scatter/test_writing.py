@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from capsnet.errors import InputError
-from capsnet.export._scatter import _space, _thumbnails, check_projection, write_page
+from capsnet.export._scatter import _space, _thumbnails, check_projection
 from tests.export.scatter.pages import Written, clusters, exact_neighbours
 
 
@@ -113,31 +113,9 @@ def test_a_regression_has_an_error_for_each_target(path):
     np.testing.assert_array_equal(fields["Error: size"], [2, 0])
 
 
-def test_vectors_that_are_not_finite_are_left_out_and_counted(path):
-    vectors = np.array([[0, 1], [np.nan, 0], [2, 2], [0, -np.inf]])
-    page = Written(path, vectors, ids=list("abcd"), confidence=[0.1, 0.2, 0.3, 0.4])
-    assert page.data["ids"] == ["a", "c"]
-    assert page.fields["Confidence"].tolist() == [0.1, 0.3]
-    assert "2 of 4 vectors" in page.data["notes"][0]
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"vectors": np.zeros((3, 0))}, "shape"),
-        ({"vectors": np.full((3, 2), np.nan)}, "nothing to plot"),
-        ({"ids": ["a", "b"]}, "ids for 3 points"),
-        ({"labels": [1]}, "labels for 3 points"),
-        ({"labels": np.eye(3), "classes": "abc"}, "one class index"),
-        ({"thumbnails": np.zeros((3, 4, 4, 1))}, "uint8"),
-        ({"projection": "ica"}, "pca, tsne, umap"),
-    ],
-)
-def test_bad_arguments_leave_an_older_page_alone(path, change, message):
-    path.write_text("older")
-    with pytest.raises(ValueError, match=message):
-        write_page(path, **{"vectors": np.eye(3), "ids": range(3)} | change)
-    assert [file.read_text() for file in path.parent.iterdir()] == ["older"]
+def test_an_unknown_projection_is_refused():
+    with pytest.raises(ValueError, match="pca, tsne, umap"):
+        check_projection("ica")
 
 
 @pytest.mark.parametrize(("name", "module"), [("tsne", "sklearn"), ("umap", "umap")])

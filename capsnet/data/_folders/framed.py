@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capsnet.data._folders.frame import Frame
-from capsnet.data._rows import AnyRows, Rows, in_blocks
+from capsnet.data._rows import AnyRows, Rows, chunks_of, in_blocks
 from capsnet.data._spool import Spool
 
 
-class Store:
+class FramedSpool:
     """Takes what `Frame.fit` gives. Grey widens to colour, and 8 bits to 16, as needed."""
 
     def __init__(self, frame: Frame) -> None:
@@ -68,4 +68,4 @@ class _Framed(Rows):
         return _Framed(self._flat, self._sizes, self._frame, rng.integers(self._spare + 1))
 
     def chunks(self) -> NDArray[np.int64]:
-        return self._flat.chunks() if isinstance(self._flat, Rows) else super().chunks()
+        return chunks_of(self._flat)
