@@ -17,7 +17,7 @@ class SoftCrop(HybridBlock):
     is (row, column). One number for `size` serves every axis. See `kernels.soft_crop`.
     """
 
-    def __init__(self, size: int | Sequence[int], cutoff: float = 6.0, **block: Any) -> None:
+    def __init__(self, size: int | Sequence[int], *, cutoff: float = 6.0, **block: Any) -> None:
         super().__init__(**block)
         if isinstance(size, Iterable):
             self._size: int | tuple[int, ...] = tuple(whole("size", side, 1) for side in size)

@@ -18,7 +18,7 @@ from capsnet.nd._op import is_tracked
 
 _EDGES = ("top", "left", "bottom", "right")
 _ROWS_PER_EPOCH, _MOST_PASSES = 27_000, 20
-_NUMBERS_PER_LSTM_UNIT = 24
+_NUMBERS_PER_LSTM_UNIT = 12
 
 
 class _Glimpse(NamedTuple):
@@ -126,9 +126,9 @@ class RecurrentAttention(Model):
     def bytes_per_example(self) -> int:
         options, shape = self.options, self.spec.shape
         steps = shape[0] if len(shape) == 4 else options.glimpses
-        # A value, its gradient and a working copy.
-        glimpse = 3 * sum(self.reader.sizes) + _NUMBERS_PER_LSTM_UNIT * options.state_size
-        return 4 * (2 * math.prod(shape) + steps * glimpse)
+        # Each of the reader's values, and its gradient.
+        glimpse = 2 * sum(self.reader.sizes) + _NUMBERS_PER_LSTM_UNIT * options.state_size
+        return 4 * (math.prod(shape) + steps * glimpse)
 
     def _frames(self, x: NDArray) -> list[NDArray]:
         if x.ndim != 5:

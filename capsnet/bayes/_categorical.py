@@ -31,7 +31,7 @@ class Categorical(Likelihood):
     Draws of the logits need neither: their mean is unbiased.
     """
 
-    def __init__(self, estimator: Estimator = "bound", **block: Any) -> None:
+    def __init__(self, *, estimator: Estimator = "bound", **block: Any) -> None:
         super().__init__(**block)
         if estimator not in get_args(Estimator):
             raise ValueError(f"estimator must be 'bound' or 'taylor', got {estimator!r}")

@@ -42,33 +42,34 @@ class ELBOLoss(gluon.Block):
     """The negative evidence lower bound, row by row: λ · KL / `train_size` - E log p(y).
 
     Each row bears an equal share of the KL, so an epoch counts it once whatever the batch sizes.
-    λ is 0 for `warmup_steps`, then rises evenly to `kl_weight` over `anneal_steps`.
+    λ is 0 for `delay_steps`, then rises evenly to `kl_weight` over `warmup_steps`.
     """
 
     def __init__(
         self,
         train_size: int,
+        *,
         kl_weight: float = 1.0,
+        delay_steps: int = 0,
         warmup_steps: int = 0,
-        anneal_steps: int = 0,
         **block: Any,
     ) -> None:
         super().__init__(**block)
         if not 0 <= kl_weight < math.inf:
             raise ValueError(f"kl_weight must be 0 or more, got {kl_weight}")
         self._train_size, self._kl_weight = whole("train_size", train_size, 1), float(kl_weight)
+        self._delay = whole("delay_steps", delay_steps, 0)
         self._warmup = whole("warmup_steps", warmup_steps, 0)
-        self._anneal = whole("anneal_steps", anneal_steps, 0)
 
-    def weight_at(self, step: int) -> float:
+    def _weight_at(self, step: int) -> float:
         """λ after so many updates."""
-        if step >= self._warmup + self._anneal:
+        if step >= self._delay + self._warmup:
             return self._kl_weight
-        return self._kl_weight * max(0, step - self._warmup) / max(1, self._anneal)
+        return self._kl_weight * max(0, step - self._delay) / max(1, self._warmup)
 
     def forward(self, expected: NDArray, kl: NDArray, step: int | None = None) -> NDArray:
         """`expected` is a likelihood's, `(B,)`. Without `step`, λ has its final value."""
-        weight = self._kl_weight if step is None else self.weight_at(step)
+        weight = self._kl_weight if step is None else self._weight_at(step)
         return _negative_elbo(expected, kl, weight / self._train_size)
 
 

@@ -52,9 +52,11 @@ class _Bayesian(Model):
         # Outputs that start near 0 say "the mean of the targets, give or take their spread".
         small = init.Xavier("gaussian", "in", magnitude=0.02)
         self.head = self._dense(outputs, width, weight_initializer=small)
-        warmup = round(options.kl_warmup * spec.steps)
-        anneal = round(options.kl_anneal * (spec.steps - warmup))
-        self._elbo = ELBOLoss(spec.train_size, options.kl_weight, warmup, anneal)
+        delay = round(options.kl_delay * spec.steps)
+        warmup = round(options.kl_warmup * (spec.steps - delay))
+        self._elbo = ELBOLoss(
+            spec.train_size, kl_weight=options.kl_weight, delay_steps=delay, warmup_steps=warmup
+        )
         self._tensors = tensors_of(self)
 
     def _add_features(self) -> int:
@@ -124,7 +126,8 @@ class _Bayesian(Model):
         return ", ".join([*parts, f"{self.spec.steps:,} steps"])
 
     def bytes_per_example(self) -> int:
-        options, floats = self.options, math.prod(self.spec.shape) + sum(self._sizes)
+        # An input is certain, and so has half the moments.
+        options, floats = self.options, math.prod(self.spec.shape) // 2 + sum(self._sizes)
         if options.inference == "sampling":
             floats *= max(options.train_samples, DRAWS_PER_PASS)
         # Four bytes each: before and after the activation, their gradients and two working copies.
@@ -137,7 +140,9 @@ class _Bayesian(Model):
         if options.inference == "mean":
             return at_mean(self, x)
         with nullcontext() if autograd.is_training() else keyed(0):
-            return sample(self, x, options.train_samples, options.eval_samples)
+            return sample(
+                self, x, train_samples=options.train_samples, eval_samples=options.eval_samples
+            )
 
     def _terms(self, outputs: Value, y: NDArray, step: int) -> dict[str, NDArray]:
         expected, kl = self.likelihood(outputs, y), total_kl(self._tensors)
@@ -156,10 +161,12 @@ def _logged(expected: NDArray, kl: NDArray, train_size: int) -> dict[str, NDArra
 def _likelihood(spec: Spec, options: TableOptions) -> tuple[Likelihood, int]:
     """The likelihood, and the number of outputs that it takes."""
     if not spec.targets:
-        return Categorical(options.estimator), len(spec.classes)
+        return Categorical(estimator=options.estimator), len(spec.classes)
     if options.noise == "homoscedastic":
         return Homoscedastic(len(spec.targets)), len(spec.targets)
-    return Heteroscedastic(len(spec.targets), options.noise_floor), 2 * len(spec.targets)
+    return Heteroscedastic(len(spec.targets), noise_floor=options.noise_floor), 2 * len(
+        spec.targets
+    )
 
 
 def _check_task(spec: Spec) -> None:
@@ -243,7 +250,7 @@ class DVICNN(_Bayesian):
             layer = Conv2D(channels, size, stride, padding, in_channels=inputs, **weights)
             self.body.add(layer, self._activation())
             sides = [(side + 2 * padding - size) // stride + 1 for side in sides]
-            self._sizes.append(math.prod(sides) * (2 * channels + inputs * size * size // 6))
+            self._sizes.append(math.prod(sides) * channels)
             inputs = channels
         return inputs * math.prod(self._add_pooling(sides))
 

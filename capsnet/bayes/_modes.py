@@ -47,7 +47,7 @@ def at_mean(net: Callable[[NDArray], Any], x: NDArray) -> Any:
 
 
 def sample(
-    net: Callable[[NDArray], NDArray], x: NDArray, train_samples: int = 1, eval_samples: int = 64
+    net: Callable[[NDArray], NDArray], x: NDArray, *, train_samples: int = 1, eval_samples: int = 64
 ) -> NDArray:
     """Draws of `net(x)`, `(S, B, ...)`. S is `train_samples` in training mode, else `eval_samples`.
 

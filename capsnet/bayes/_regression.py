@@ -25,17 +25,17 @@ class Heteroscedastic(Likelihood):
 
         E log p(y) = -½ [log 2π + ⟨ℓ⟩ + exp(½ Var ℓ - ⟨ℓ⟩) (Var m + (⟨m⟩ - Cov(m, ℓ) - y)²)]
 
-    Where rows are few, ℓ can sink too low in places. So the predictive adds the share `floor` of
-    the typical noise variance, whose logarithm `typical` is a running mean of ℓ in training mode.
-    Its size is `targets`, or with 0 that of the first batch.
+    Where rows are few, ℓ can sink too low in places. So the predictive adds the share
+    `noise_floor` of the typical noise variance, whose logarithm `typical` is a running mean of ℓ in
+    training mode. Its size is `targets`, or with 0 that of the first batch.
     """
 
-    def __init__(self, targets: int = 0, floor: float = 0.0, **block: Any) -> None:
+    def __init__(self, targets: int = 0, *, noise_floor: float = 0.0, **block: Any) -> None:
         super().__init__(**block)
-        if not 0 <= floor < math.inf:
-            raise ValueError(f"floor must be 0 or more, got {floor}")
-        self._floor = float(floor)
-        if floor:
+        if not 0 <= noise_floor < math.inf:
+            raise ValueError(f"noise_floor must be 0 or more, got {noise_floor}")
+        self._floor = float(noise_floor)
+        if noise_floor:
             self.typical = self.params.get(
                 "typical",
                 shape=whole("targets", targets, 0),
@@ -87,7 +87,7 @@ class Homoscedastic(Likelihood):
     """
 
     def __init__(
-        self, targets: int = 1, noise_std: float = 1.0, *, learn: bool = True, **block: Any
+        self, targets: int = 1, *, noise_std: float = 1.0, learn: bool = True, **block: Any
     ) -> None:
         super().__init__(**block)
         if not 1e-6 <= noise_std <= 1e6:

@@ -3,13 +3,13 @@
 from capsnet.capsules._capsnet import CapsNet
 from capsnet.capsules._cnn import CNN
 from capsnet.capsules._decoder import MaskedDecoder
+from capsnet.capsules._dropout import CapsuleDropout
 from capsnet.capsules._efficient import EfficientCapsNet
-from capsnet.capsules._em import PrimaryMatrixCaps
-from capsnet.capsules._layers import CapsuleDropout, ConvCaps, DenseCaps
+from capsnet.capsules._layers import ConvCaps, DenseCaps
 from capsnet.capsules._loss import MarginLoss, SpreadLoss
 from capsnet.capsules._matrix import MatrixCapsNet
 from capsnet.capsules._multiscale import MSCapsNet
-from capsnet.capsules._primary import MultiScaleCaps, PrimaryCaps
+from capsnet.capsules._primary import MultiScaleCaps, PrimaryCaps, PrimaryMatrixCaps
 
 __all__ = [
     "CNN",

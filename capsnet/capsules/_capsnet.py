@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from capsnet import init
+from capsnet.capsules._dropout import CapsuleDropout
 from capsnet.capsules._grids import positions
-from capsnet.capsules._layers import CapsuleDropout, DenseCaps
+from capsnet.capsules._layers import DenseCaps
 from capsnet.capsules._model import CapsuleModel, CapsuleOptions
 from capsnet.capsules._primary import PrimaryCaps
 from capsnet.capsules._weights import TruncatedNormal, by_fan_in
@@ -17,24 +18,28 @@ from capsnet.model import Spec, setting
 from capsnet.nd import NDArray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Options(CapsuleOptions):
     channels: int = setting(256, "feature maps of the first convolution", minimum=1)
     kernel_size: int = setting(9, "side of the first convolution's kernel", minimum=1)
-    strides: int = setting(1, "stride of the first convolution", minimum=1)
+    strides: int = setting(1, "stride of the first convolution", minimum=1, fixed=True)
     types: int = setting(32, "primary capsules at each position", minimum=1)
     primary_dim: int = setting(8, "dimensions of a primary capsule", minimum=1)
     primary_kernel_size: int = setting(9, "side of the primary capsules' kernel", minimum=1)
-    primary_strides: int = setting(2, "stride of the primary capsules", minimum=1)
+    primary_strides: int = setting(2, "stride of the primary capsules", minimum=1, fixed=True)
     class_dim: int = setting(16, "dimensions of a class capsule", minimum=1)
     iterations: int = setting(3, "rounds of routing", minimum=1)
     routing_bias: bool = setting(False, "learn a bias, added before each class capsule's squash")
     leaky: bool = setting(False, "let a primary capsule send part of its output nowhere")
-    detach: bool = setting(False, "hold the couplings constant in the gradient")
-    capsule_dropout: float = setting(0.0, "share of primary capsules dropped", minimum=0, below=1)
-    primary_scale: float = setting(1.0, "factor on the primary convolution's sum", above=0)
+    detach: bool = setting(False, "hold routing's couplings constant in the gradient")
+    capsule_dropout: float = setting(
+        0.0, "share of the primary capsules that training drops", minimum=0, below=1
+    )
+    primary_scale: float = setting(
+        1.0, "factor on the primary capsules' convolution, before its bias", above=0, fixed=True
+    )
     initial_weights: Literal["scaled", "authors"] = setting(
-        "scaled", "scaled to each layer's sizes, or as in the authors' code"
+        "scaled", "how the weights start: scaled to each layer's sizes, or as in the authors' code"
     )
 
 
@@ -79,7 +84,7 @@ class CapsNet(CapsuleModel):
             len(spec.classes),
             options.class_dim,
             options.iterations,
-            bias=options.routing_bias,
+            use_bias=options.routing_bias,
             leaky=options.leaky,
             detach=options.detach,
             in_capsules=self._primaries,
@@ -96,10 +101,10 @@ class CapsNet(CapsuleModel):
 
     def _values(self) -> int:
         options = self.options
-        patch = self.stem.shape[0] * options.kernel_size**2
-        maps = math.prod(self._maps) * (options.channels + patch)
-        couplings = len(self.spec.classes) * options.iterations // 3  # these have no copies
-        return maps + self._primaries * (options.primary_dim + couplings)
+        # The widest layer, so its gradient and its Toom-Cook transform count in full.
+        maps = 3 * math.prod(self._maps) * options.channels
+        couplings = 2 * (options.iterations - 1) * len(self.spec.classes)  # and their gradients
+        return maps + self._primaries * (2 * options.primary_dim + couplings)
 
     def _start_as_the_authors_do(self) -> None:
         for path, parameter in self.params_by_path().items():

@@ -5,15 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from capsnet.capsules._checks import check_classified_images
 from capsnet.capsules._stem import Stem
+from capsnet.errors import InputError
 from capsnet.model import Model, Spec, setting
 from capsnet.nd import NDArray
+
+BYTES_PER_VALUE = 5
+"""A float32, and its share of the gradients, of which only a layer's or two exist at a time."""
 
 _PIXELS_PER_BATCH = 16 * 512 * 512
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ClassifierOptions:
     max_side: int = setting(48, "a stem halves larger images until no side is longer", minimum=1)
 
@@ -36,7 +39,7 @@ class ImageClassifier(Model):
 
     def __init__(self, spec: Spec, options: Any = None) -> None:
         super().__init__(spec, options)
-        check_classified_images(spec)
+        _check_classified_images(spec)
         self.stem = Stem(spec.shape, self.options.max_side)
 
     @classmethod
@@ -51,8 +54,8 @@ class ImageClassifier(Model):
         return "a stem halves the images to {1}x{2}".format(*self.stem.shape)
 
     def bytes_per_example(self) -> int:
-        # Four bytes each, for a value, its gradient and a working copy.
-        return 4 * 3 * (math.prod(self.spec.shape) + self.stem.values + self._values())
+        values = math.prod(self.spec.shape) + self.stem.values + self._values()
+        return BYTES_PER_VALUE * values
 
     def _values(self) -> int:
         """About how many values an example holds in the layers after the stem."""
@@ -68,3 +71,12 @@ class ImageClassifier(Model):
             return scores.argmax(axis=1) == y.astype("float32")
         # Scores lie in [0, 1], so a step of 2 takes a class out of either comparison.
         return (scores + 2 * (1 - y)).min(axis=1) > (scores - 2 * y).max(axis=1)
+
+
+def _check_classified_images(spec: Spec) -> None:
+    if len(spec.shape) != 3:
+        raise InputError(f"this model needs images (channels, height, width), got {spec.shape}")
+    if len(spec.classes) < 2:
+        raise InputError(
+            f"this model needs at least 2 classes, got {len(spec.classes)}. Check the labels."
+        )

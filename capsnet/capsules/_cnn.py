@@ -15,12 +15,14 @@ from capsnet.model import Spec, setting
 from capsnet.nd import NDArray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Options(ClassifierOptions):
     channels: tuple[int, ...] = setting((32, 64, 128), "feature maps of each stage", minimum=1)
     convolutions: int = setting(2, "convolutions in each stage, before its pooling", minimum=1)
-    hidden: int = setting(128, "units in the hidden layer, which is the embedding", minimum=1)
-    dropout: float = setting(0.3, "share of the hidden layer's inputs dropped", minimum=0, below=1)
+    hidden: int = setting(128, "units of the hidden layer, which is the embedding", minimum=1)
+    dropout: float = setting(
+        0.3, "share of the hidden layer's inputs that training drops", minimum=0, below=1
+    )
 
 
 class CNN(ImageClassifier):

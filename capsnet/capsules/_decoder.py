@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from capsnet import gluon, init, nd
 from capsnet.capsules._loss import multi_hot
@@ -22,12 +23,13 @@ class MaskedDecoder(gluon.Block):
     def __init__(
         self,
         shape: Sequence[int],
-        units: Sequence[int] = (512, 1024),
         *,
+        units: Sequence[int] = (512, 1024),
         alone: bool = False,
         in_units: int = 0,
+        **block: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(**block)
         self._shape, self._alone = tuple(shape), alone
         self.layers = nn.Sequential()
         for index, width in enumerate((*units, math.prod(shape))):

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from capsnet.capsules._dropout import CapsuleDropout
 from capsnet.capsules._grids import positions
-from capsnet.capsules._layers import CapsuleDropout, DenseCaps
+from capsnet.capsules._layers import DenseCaps
 from capsnet.capsules._model import CapsuleModel, CapsuleOptions
 from capsnet.capsules._primary import PrimaryCaps
 from capsnet.capsules._stem import padding_to
@@ -15,15 +16,17 @@ from capsnet.model import Spec, setting
 from capsnet.nd import NDArray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Options(CapsuleOptions):
     channels: tuple[int, ...] = setting(
-        (32, 64, 64), "feature maps of the convolutions before the strided one", minimum=1
+        (32, 64, 64), "feature maps of each convolution before the strided one", minimum=1
     )
-    types: int = setting(16, "primary capsules", minimum=1)
+    types: int = setting(16, "primary capsules, each of which sees the whole image", minimum=1)
     primary_dim: int = setting(8, "dimensions of a primary capsule", minimum=1)
     class_dim: int = setting(16, "dimensions of a class capsule", minimum=1)
-    capsule_dropout: float = setting(0.0, "share of primary capsules dropped", minimum=0, below=1)
+    capsule_dropout: float = setting(
+        0.0, "share of the primary capsules that training drops", minimum=0, below=1
+    )
 
 
 class EfficientCapsNet(CapsuleModel):

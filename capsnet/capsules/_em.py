@@ -1,4 +1,4 @@
-"""Matrix capsules (Hinton, Sabour and Frosst, 2018): a pose matrix, and beside it an activation.
+"""EM routing of matrix capsules (Hinton, Sabour and Frosst, 2018).
 
 They travel as a pair `(poses, activations)`, with each pose flat along the last axis.
 """
@@ -7,14 +7,13 @@ import math
 from typing import Any, NamedTuple
 
 from capsnet import gluon, init, nd
-from capsnet.capsules._checks import check_sizes
-from capsnet.capsules._weights import by_fan_in
-from capsnet.gluon import nn
+from capsnet.capsules._weights import ClippedNormal, VoteMatrices
+from capsnet.gluon.nn._options import whole
 from capsnet.kernels._em.problem import TINY, Window
 from capsnet.nd import NDArray
 from capsnet.nd._kernels import em_couplings, em_routing
 
-Capsules = tuple[NDArray, NDArray]
+MatrixCapsules = tuple[NDArray, NDArray]
 
 
 class Constants(NamedTuple):
@@ -37,43 +36,6 @@ def as_vectors(poses: NDArray, activations: NDArray) -> NDArray:
     """Each pose, scaled to be as long as its activation."""
     lengths = nd.norm(poses, axis=-1, keepdims=True)
     return poses * (activations.expand_dims(-1) / nd.maximum(lengths, 1e-12))
-
-
-class PrimaryMatrixCaps(gluon.HybridBlock):
-    """A convolution whose channels are cut into `types` poses, and as many activations.
-
-    `(B, C, H, W)` → poses `(B, H', W', types, dim)` and activations `(B, H', W', types)`. The
-    poses are linear in the input, and the activations pass through a sigmoid. `dim` is a square.
-    """
-
-    def __init__(
-        self,
-        types: int,
-        dim: int = 16,
-        kernel_size: int | tuple[int, int] = 1,
-        strides: int | tuple[int, int] = 1,
-        *,
-        padding: int | tuple[int, int] = 0,
-        in_channels: int = 0,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(**kwargs)
-        check_sizes(types=types)
-        self._poses = (types, _side(dim) ** 2)
-        with self.name_scope():
-            self.conv = nn.Conv2D(
-                types * (dim + 1),
-                kernel_size,
-                strides,
-                padding,
-                weight_initializer=by_fan_in(),
-                in_channels=in_channels,
-            )
-
-    def hybrid_forward(self, F: Any, x: NDArray) -> Capsules:
-        maps, count = self.conv(x).transpose((0, 2, 3, 1)), math.prod(self._poses)
-        poses = maps[:, :, :, :count].reshape((0, 0, 0, *self._poses))
-        return poses, nd.sigmoid(maps[:, :, :, count:])
 
 
 class EMRouting(gluon.HybridBlock):
@@ -103,11 +65,11 @@ class EMRouting(gluon.HybridBlock):
         published: bool = False,
         weight_initializer: init.Initializer | str | None = None,
         in_capsules: int = 0,
-        **kwargs: Any,
+        **block: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        n, constants = _side(dim), PUBLISHED if published else QUICK
-        check_sizes(capsules=capsules, iterations=iterations)
+        super().__init__(**block)
+        n, constants = pose_side(dim), PUBLISHED if published else QUICK
+        capsules, iterations = whole("capsules", capsules, 1), whole("iterations", iterations, 1)
         self._dim = dim
         self._window = None if kernel_size is None else Window(kernel_size, strides, padding)
         self._options: dict[str, Any] = {
@@ -120,10 +82,12 @@ class EMRouting(gluon.HybridBlock):
         self.weight = self.params.get(
             "weight",
             shape=(*(kernel_size or ()), in_capsules, capsules, n, n),
-            init=weight_initializer or _VoteMatrices(),
+            init=weight_initializer or VoteMatrices(),
             allow_deferred_init=True,
         )
-        self.beta_a = self.params.get("beta_a", shape=(capsules,), init=_Around(*constants.beta_a))
+        self.beta_a = self.params.get(
+            "beta_a", shape=(capsules,), init=ClippedNormal(*constants.beta_a)
+        )
         self.beta_u = self.params.get("beta_u", shape=(capsules,), init="zeros")
 
     def infer_shape(self, poses: NDArray, activations: NDArray) -> None:
@@ -140,7 +104,7 @@ class EMRouting(gluon.HybridBlock):
         weight: NDArray,
         beta_a: NDArray,
         beta_u: NDArray,
-    ) -> Capsules:
+    ) -> MatrixCapsules:
         poses, activations, weight, window = self._on_a_grid(poses, activations, weight)
         poses, activations = em_routing(
             poses, activations, weight, beta_a, beta_u, window=window, **self._options
@@ -195,31 +159,8 @@ class EMRouting(gluon.HybridBlock):
             )
 
 
-class _VoteMatrices(init.Initializer):
-    """The identity plus Gaussian noise of variance 1 / n.
-
-    A parent's pose is the mean of many votes. Noise alone would average out, and leave each
-    layer's poses far smaller than the last one's.
-    """
-
-    def _init_weight(self, name: str, arr: NDArray) -> None:
-        n = arr.shape[-1]
-        init.Normal(1 / math.sqrt(n))(name, arr)
-        arr[...] = arr + nd.eye(n, ctx=arr.context, dtype=arr.dtype)
-
-
-class _Around(init.Initializer):
-    """A Gaussian, clipped at two deviations."""
-
-    def __init__(self, mean: float, deviation: float) -> None:
-        self._mean, self._deviation = mean, deviation
-
-    def _init_weight(self, name: str, arr: NDArray) -> None:
-        init.Normal(1)(name, arr)
-        arr[...] = self._mean + self._deviation * arr.clip(-2, 2)
-
-
-def _side(dim: int) -> int:
+def pose_side(dim: int) -> int:
+    """The side of a pose that has `dim` values."""
     side = math.isqrt(max(dim, 0))
     if dim < 1 or side * side != dim:
         raise ValueError(

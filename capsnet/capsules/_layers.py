@@ -5,19 +5,17 @@ from typing import Any
 
 from capsnet import gluon, init, nd
 from capsnet.capsules._attention import attention_routing
-from capsnet.capsules._checks import check_sizes
-from capsnet.capsules._em import EMRouting, as_vectors
+from capsnet.capsules._em import EMRouting, MatrixCapsules, as_vectors
 from capsnet.capsules._grids import listed, windows
 from capsnet.capsules._weights import AttentionVotes, DynamicVotes
-from capsnet.gluon import nn
-from capsnet.gluon.nn._options import pair
+from capsnet.gluon.nn._options import pair, whole
 from capsnet.nd import NDArray
 
-Capsules = NDArray | tuple[NDArray, NDArray]
+Capsules = NDArray | MatrixCapsules
 """Vectors, or for EM routing also the pair of poses and activations."""
 
 _OWN_OPTIONS = {
-    "dynamic": ("bias", "leaky", "detach"),
+    "dynamic": ("use_bias", "leaky", "detach"),
     "attention": (),
     "em": ("coordinates", "published"),
 }
@@ -32,30 +30,39 @@ class _RoutedCaps(gluon.Block):
         dim: int,
         iterations: int,
         routing: str,
+        *,
         flags: dict[str, bool],
+        window: dict[str, Any],
         weight_initializer: init.Initializer | str | None,
-        inputs: tuple[int, int],
-        em_options: dict[str, Any],
+        in_capsules: int,
+        in_dim: int,
         **block: Any,
     ) -> None:
+        """`window` is empty, or has a convolution's `kernel_size`, `strides` and `padding`."""
         super().__init__(**block)
-        check_sizes(capsules=capsules, dim=dim, iterations=iterations)
+        self._outputs = whole("capsules", capsules, 1), whole("dim", dim, 1)
+        whole("iterations", iterations, 1)
         _check_routing(routing, flags)
-        self._outputs, self._routing = (capsules, dim), routing
+        self._routing = routing
         self._dynamic = {"iterations": iterations} | {k: flags[k] for k in ("leaky", "detach")}
         if routing == "em":
-            self._check_fits_a_pose(inputs[1])
-            em_options |= {
-                "published": flags["published"],
-                "weight_initializer": weight_initializer,
-            }
+            self._check_fits_a_pose(in_dim)
             with self.name_scope():
-                self.em = EMRouting(capsules, dim, iterations, **em_options)
+                self.em = EMRouting(
+                    capsules,
+                    dim,
+                    iterations,
+                    coordinates=flags.get("coordinates", False),
+                    published=flags["published"],
+                    weight_initializer=weight_initializer,
+                    in_capsules=in_capsules,
+                    **window,
+                )
             return
         start = DynamicVotes(iterations) if routing == "dynamic" else AttentionVotes()
-        shape = (inputs[0], capsules, dim, inputs[1])
+        shape = (math.prod(window.get("kernel_size", ())) * in_capsules, capsules, dim, in_dim)
         self.weight = self._parameter("weight", shape, weight_initializer or start)
-        self.bias = self._parameter("bias", (capsules, dim)) if flags["bias"] else None
+        self.bias = self._parameter("bias", (capsules, dim)) if flags["use_bias"] else None
         self.prior = self._parameter("prior", shape[:2]) if routing == "attention" else None
 
     def forward(self, u: Capsules) -> Any:
@@ -99,7 +106,7 @@ class _RoutedCaps(gluon.Block):
             routed = routed[1] if couplings else routed
         return routed.reshape((*places, *routed.shape[1:])) if len(places) > 1 else routed
 
-    def _as_pair(self, u: Capsules) -> tuple[NDArray, NDArray]:
+    def _as_pair(self, u: Capsules) -> MatrixCapsules:
         """Poses and activations. Vectors shorter than a pose are repeated to fill it."""
         if isinstance(u, tuple | list) and len(u) == 2:
             return u
@@ -135,7 +142,7 @@ class DenseCaps(_RoutedCaps):
     `(B, I, K)` or a grid `(B, H, W, types, K)` → `(B, capsules, dim)`. `routing` is one of:
 
     - "dynamic": `nd.dynamic_routing` (Sabour et al., 2017), whose options `iterations`, `leaky`
-      and `detach` are. `bias` adds a learned vector, at first 0, before each output's squash.
+      and `detach` are. `use_bias` adds a learned vector, at first 0, before each squash.
     - "attention": one pass of self-attention (Mazzia et al., 2021), whatever `iterations` is. A
       learned `prior`, `(I, capsules)` and at first 0, is added to the couplings.
     - "em": EM routing of square pose matrices (Hinton et al., 2018). The pair of poses and
@@ -154,7 +161,7 @@ class DenseCaps(_RoutedCaps):
         iterations: int = 3,
         routing: str = "dynamic",
         *,
-        bias: bool = False,
+        use_bias: bool = False,
         leaky: bool = False,
         detach: bool = False,
         coordinates: bool = False,
@@ -164,11 +171,19 @@ class DenseCaps(_RoutedCaps):
         in_dim: int = 0,
         **block: Any,
     ) -> None:
-        flags = {"bias": bias, "leaky": leaky, "detach": detach}
-        flags |= {"coordinates": coordinates, "published": published}
-        em = {"coordinates": coordinates, "in_capsules": in_capsules}
-        arguments = flags, weight_initializer, (in_capsules, in_dim), em
-        super().__init__(capsules, dim, iterations, routing, *arguments, **block)
+        flags = {"use_bias": use_bias, "leaky": leaky, "detach": detach, "published": published}
+        super().__init__(
+            capsules,
+            dim,
+            iterations,
+            routing,
+            flags=flags | {"coordinates": coordinates},
+            window={},
+            weight_initializer=weight_initializer,
+            in_capsules=in_capsules,
+            in_dim=in_dim,
+            **block,
+        )
 
     def _voters(self, u: NDArray) -> NDArray:
         if u.ndim not in (3, 5):
@@ -190,11 +205,11 @@ class ConvCaps(_RoutedCaps):
         dim: int,
         kernel_size: int | tuple[int, int],
         strides: int | tuple[int, int] = 1,
-        iterations: int = 3,
-        routing: str = "dynamic",
         *,
         padding: int | tuple[int, int] = 0,
-        bias: bool = False,
+        iterations: int = 3,
+        routing: str = "dynamic",
+        use_bias: bool = False,
         leaky: bool = False,
         detach: bool = False,
         published: bool = False,
@@ -203,14 +218,24 @@ class ConvCaps(_RoutedCaps):
         in_dim: int = 0,
         **block: Any,
     ) -> None:
-        size = pair("kernel_size", kernel_size, 1)
-        window = size, pair("strides", strides, 1), pair("padding", padding, 0)
-        flags = {"bias": bias, "leaky": leaky, "detach": detach, "published": published}
-        em: dict[str, Any] = dict(zip(("kernel_size", "strides", "padding"), window, strict=True))
-        em["in_capsules"] = in_types
-        arguments = flags, weight_initializer, (math.prod(size) * in_types, in_dim), em
-        super().__init__(types, dim, iterations, routing, *arguments, **block)
-        self._window = window
+        window = {
+            "kernel_size": pair("kernel_size", kernel_size, 1),
+            "strides": pair("strides", strides, 1),
+            "padding": pair("padding", padding, 0),
+        }
+        super().__init__(
+            whole("types", types, 1),
+            dim,
+            iterations,
+            routing,
+            flags={"use_bias": use_bias, "leaky": leaky, "detach": detach, "published": published},
+            window=window,
+            weight_initializer=weight_initializer,
+            in_capsules=in_types,
+            in_dim=in_dim,
+            **block,
+        )
+        self._window = tuple(window.values())
 
     def _voters(self, u: NDArray) -> NDArray:
         if u.ndim != 5:
@@ -219,23 +244,6 @@ class ConvCaps(_RoutedCaps):
                 "PrimaryCaps(..., flatten=False) gives one."
             )
         return windows(u, *self._window)
-
-
-class CapsuleDropout(nn.Dropout):
-    """In training mode, zeroes whole capsules with probability `rate`, and rescales the rest.
-
-    A dropped capsule casts no vote, and a kept one keeps its direction (Xiang et al., 2018). Of a
-    pair of poses and activations, it drops the activations.
-    """
-
-    def __init__(self, rate: float, **block: Any) -> None:
-        super().__init__(rate, axes=(-1,), **block)
-
-    def hybrid_forward(self, F: Any, x: Capsules) -> Any:
-        if isinstance(x, NDArray):
-            return super().hybrid_forward(F, x)
-        poses, activations = x
-        return poses, super().hybrid_forward(F, activations.expand_dims(-1)).squeeze(-1)
 
 
 def _check_routing(routing: str, flags: dict[str, bool]) -> None:

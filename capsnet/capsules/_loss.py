@@ -8,7 +8,17 @@ from capsnet.gluon.loss import Loss
 from capsnet.nd import NDArray
 
 
-class MarginLoss(Loss):
+class _ClassLoss(Loss):
+    """A loss with a term for each class. The batch is axis 0."""
+
+    def _summed(self, terms: NDArray, sample_weight: NDArray | None) -> NDArray:
+        if sample_weight is not None and sample_weight.ndim == 1:
+            # Broadcasting would weight the classes, and in silence where B equals J.
+            sample_weight = sample_weight.expand_dims(1)
+        return self._weighted(terms, sample_weight).sum(axis=1)
+
+
+class MarginLoss(_ClassLoss):
     """Σₖ Tₖ max(0, `present` - ‖vₖ‖)² + `absent_weight` (1 - Tₖ) max(0, ‖vₖ‖ - `absent`)².
 
     Capsule lengths `(B, J)` and labels → `(B,)`. The labels are class indices `(B,)` or the
@@ -16,9 +26,15 @@ class MarginLoss(Loss):
     """
 
     def __init__(
-        self, present: float = 0.9, absent: float = 0.1, absent_weight: float = 0.5, **block: Any
+        self,
+        *,
+        present: float = 0.9,
+        absent: float = 0.1,
+        absent_weight: float = 0.5,
+        weight: float | None = None,
+        **block: Any,
     ) -> None:
-        super().__init__(**block)
+        super().__init__(weight, 0, **block)
         self._present, self._absent, self._absent_weight = present, absent, absent_weight
 
     def hybrid_forward(
@@ -33,13 +49,10 @@ class MarginLoss(Loss):
         too_short = nd.square(nd.relu(self._present - lengths))
         too_long = nd.square(nd.relu(lengths - self._absent))
         loss = hot * too_short + (self._absent_weight * (1 - hot)) * too_long
-        if sample_weight is not None and sample_weight.ndim == 1:
-            # Broadcasting would weight the classes, and in silence where B equals J.
-            sample_weight = sample_weight.expand_dims(1)
-        return self._weighted(loss, sample_weight).sum(axis=1)
+        return self._summed(loss, sample_weight)
 
 
-class SpreadLoss(Loss):
+class SpreadLoss(_ClassLoss):
     """Σₜ Σₖ max(0, `margin` - (aₜ - aₖ))², over the true classes t and the wrong classes k.
 
     Activations `(B, J)` and labels → `(B,)`. The labels are class indices `(B,)` or multi-hot,
@@ -47,8 +60,8 @@ class SpreadLoss(Loss):
     a call may give its own.
     """
 
-    def __init__(self, margin: float = 0.9, **block: Any) -> None:
-        super().__init__(**block)
+    def __init__(self, *, margin: float = 0.9, weight: float | None = None, **block: Any) -> None:
+        super().__init__(weight, 0, **block)
         self._margin = margin
 
     def hybrid_forward(
@@ -70,9 +83,7 @@ class SpreadLoss(Loss):
         else:  # one true class, which spares the (B, J, J) pairs
             lead = (hot * activations).sum(axis=1, keepdims=True) - activations
             shortfall = nd.square(nd.relu(margin - lead))
-        if sample_weight is not None and sample_weight.ndim == 1:
-            sample_weight = sample_weight.expand_dims(1)
-        return self._weighted((1 - hot) * shortfall, sample_weight).sum(axis=1)
+        return self._summed((1 - hot) * shortfall, sample_weight)
 
 
 def multi_hot(labels: NDArray, like: NDArray) -> NDArray:

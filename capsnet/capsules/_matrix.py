@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from capsnet import autograd
-from capsnet.capsules._em import Capsules, PrimaryMatrixCaps, as_vectors
+from capsnet.capsules._em import MatrixCapsules, as_vectors
 from capsnet.capsules._grids import positions
 from capsnet.capsules._layers import ConvCaps, DenseCaps
 from capsnet.capsules._loss import SpreadLoss
 from capsnet.capsules._model import DECODER_HELP, CapsuleModel, CapsuleOptions, Decoder
+from capsnet.capsules._primary import PrimaryMatrixCaps
 from capsnet.capsules._stem import padding_to
 from capsnet.capsules._weights import by_fan_in
 from capsnet.gluon import nn
@@ -20,20 +21,22 @@ from capsnet.nd import NDArray
 _KERNEL, _CAPSULE_KERNEL = 5, 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Options(CapsuleOptions):
     decoder: Decoder = setting("none", DECODER_HELP)
-    channels: int = setting(64, "feature maps of the convolution", minimum=1)
-    batch_norm: bool = setting(True, "normalise those maps over the batch")
+    channels: int = setting(64, "feature maps of the first convolution", minimum=1)
+    batch_norm: bool = setting(True, "normalise the first convolution's maps over the batch")
     types: int = setting(8, "primary capsules at each position", minimum=1)
     conv_types: tuple[int, ...] = setting(
         (16, 16), "capsules at each position of each convolutional capsule layer", minimum=1
     )
     pose_side: int = setting(4, "side of a pose matrix", minimum=2)
     iterations: int = setting(2, "rounds of routing", minimum=1)
-    published: bool = setting(False, "route with the published constants")
+    published: bool = setting(
+        False, "route with the paper's constants, which learn slowly", fixed=True
+    )
     margin_midpoint: float = setting(
-        0.1, "share of the steps after which the margin has risen halfway", above=0
+        0.1, "share of the steps after which the spread loss's margin has risen halfway", above=0
     )
 
 
@@ -102,7 +105,7 @@ class MatrixCapsNet(CapsuleModel):
     def forward(self, x: NDArray) -> NDArray:
         return self._classify(x)[0]
 
-    def _inputs(self, x: NDArray) -> Capsules:
+    def _inputs(self, x: NDArray) -> MatrixCapsules:
         return self.capsules(self.primary(self.features(self._stemmed(x))))
 
     def _classify(self, x: NDArray) -> tuple[NDArray, NDArray]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from capsnet import autograd, nd
 from capsnet.capsules import _figures
-from capsnet.capsules._classifier import ClassifierOptions, ImageClassifier
+from capsnet.capsules._classifier import BYTES_PER_VALUE, ClassifierOptions, ImageClassifier
 from capsnet.capsules._decoder import MaskedDecoder
 from capsnet.capsules._loss import MarginLoss, multi_hot
 from capsnet.errors import InputError
@@ -14,15 +14,19 @@ from capsnet.model import Spec, setting
 from capsnet.nd import NDArray
 
 Decoder = Literal["masked", "chosen", "none"]
-DECODER_HELP = "the decoder gets all capsules masked, or the chosen one alone"
+DECODER_HELP = "what the decoder sees: all class capsules with the others zeroed, or one alone"
 _SHOWN = 12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CapsuleOptions(ClassifierOptions):
     decoder: Decoder = setting("masked", DECODER_HELP)
-    decoder_units: tuple[int, ...] = setting((512, 1024), "the decoder's hidden layers", minimum=1)
-    reconstruction_weight: float = setting(0.0005, "factor on the summed squared error", minimum=0)
+    decoder_units: tuple[int, ...] = setting(
+        (512, 1024), "units of each of the decoder's hidden layers", minimum=1
+    )
+    reconstruction_weight: float = setting(
+        0.0005, "factor on the decoder's squared error in the loss", minimum=0
+    )
 
 
 class CapsuleModel(ImageClassifier):
@@ -35,6 +39,7 @@ class CapsuleModel(ImageClassifier):
     captions = _figures.CAPTIONS
 
     routing: Any
+    decoder: MaskedDecoder | None
     _grid: tuple[int, ...]
 
     def __init__(self, spec: Spec, options: Any = None) -> None:
@@ -47,11 +52,11 @@ class CapsuleModel(ImageClassifier):
         self._drawn_shape = (self.spec.shape[0], *self.stem.shape[1:])
         alone = options.decoder == "chosen"
         inputs = dim if alone else dim * len(self.spec.classes)
-        self.decoder = (
-            MaskedDecoder(self._drawn_shape, options.decoder_units, alone=alone, in_units=inputs)
-            if options.decoder != "none"
-            else None
-        )
+        self.decoder = None
+        if options.decoder != "none":
+            self.decoder = MaskedDecoder(
+                self._drawn_shape, units=options.decoder_units, alone=alone, in_units=inputs
+            )
 
     def _inputs(self, x: NDArray) -> Any:
         """The capsules that `routing` takes."""
@@ -124,7 +129,7 @@ class CapsuleModel(ImageClassifier):
     def bytes_per_example(self) -> int:
         decoded = sum(self.options.decoder_units) + 2 * math.prod(self._drawn_shape)
         drawings = 0 if self.decoder is None else max(1, self.spec.most_labels)
-        return super().bytes_per_example() + 4 * 3 * drawings * decoded
+        return super().bytes_per_example() + BYTES_PER_VALUE * drawings * decoded
 
     def _drawings(self, capsules: NDArray, guide: NDArray) -> list[NDArray]:
         """A picture for each class that an input may have, from the highest in `guide` down.

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
+from capsnet.capsules._dropout import CapsuleDropout
 from capsnet.capsules._grids import positions
-from capsnet.capsules._layers import CapsuleDropout, DenseCaps
+from capsnet.capsules._layers import DenseCaps
 from capsnet.capsules._model import CapsuleModel, CapsuleOptions
 from capsnet.capsules._primary import MultiScaleCaps
 from capsnet.capsules._stem import padding_to
@@ -18,14 +19,16 @@ _WINDOW, _STRIDE, _WIDEST = 9, 2, 12  # of MultiScaleCaps
 _LEAST_MAPS = 11  # leaves capsules at 2×2 positions
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Options(CapsuleOptions):
     channels: int = setting(64, "feature maps of the first convolution", minimum=1)
     kernel_size: int = setting(9, "side of the first convolution's kernel", minimum=1)
     types: int = setting(8, "primary capsules of each size at each position", minimum=1)
     class_dim: int = setting(16, "dimensions of a class capsule", minimum=1)
     iterations: int = setting(3, "rounds of routing", minimum=1)
-    capsule_dropout: float = setting(0.1, "share of primary capsules dropped", minimum=0, below=1)
+    capsule_dropout: float = setting(
+        0.1, "share of the primary capsules that training drops", minimum=0, below=1
+    )
 
 
 class MSCapsNet(CapsuleModel):
@@ -67,8 +70,7 @@ class MSCapsNet(CapsuleModel):
 
     def _values(self) -> int:
         options = self.options
-        patch = self.stem.shape[0] * options.kernel_size**2
         branches = 96 * options.types // _STRIDE**2
-        maps = math.prod(self._maps) * (options.channels + patch + branches)
-        couplings = len(self.spec.classes) * options.iterations // 3  # these have no copies
+        maps = math.prod(self._maps) * (options.channels + branches)
+        couplings = 2 * (options.iterations - 1) * len(self.spec.classes)  # and their gradients
         return maps + self._primaries * (3 * _WIDEST + couplings)

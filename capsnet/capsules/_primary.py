@@ -1,13 +1,15 @@
 """The layers that turn feature maps into capsules."""
 
+import math
 from typing import Any, Literal
 
 from capsnet import gluon, init, nd
 from capsnet.capsules._attention import exponential_squash
-from capsnet.capsules._checks import check_sizes
+from capsnet.capsules._em import MatrixCapsules, pose_side
 from capsnet.capsules._grids import listed, side_by_side
 from capsnet.capsules._weights import by_fan_in
 from capsnet.gluon import nn
+from capsnet.gluon.nn._options import whole
 from capsnet.nd import NDArray
 
 _SQUASHES = {"quadratic": nd.squash, "exponential": exponential_squash}
@@ -37,10 +39,10 @@ class PrimaryCaps(gluon.HybridBlock):
         squash: Literal["quadratic", "exponential"] = "quadratic",
         weight_initializer: init.Initializer | str | None = None,
         in_channels: int = 0,
-        **kwargs: Any,
+        **block: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        check_sizes(types=types, dim=dim)
+        super().__init__(**block)
+        types, dim = whole("types", types, 1), whole("dim", dim, 1)
         if squash not in _SQUASHES:
             raise ValueError(f"squash must be 'quadratic' or 'exponential', got {squash!r}")
         self._capsules, self._flatten, self._squash = (types, dim), flatten, _SQUASHES[squash]
@@ -74,11 +76,10 @@ class MultiScaleCaps(gluon.HybridBlock):
     """
 
     def __init__(
-        self, types: int, *, flatten: bool = True, in_channels: int = 0, **kwargs: Any
+        self, types: int, *, flatten: bool = True, in_channels: int = 0, **block: Any
     ) -> None:
-        super().__init__(**kwargs)
-        check_sizes(types=types)
-        self._types, self._flatten = types, flatten
+        super().__init__(**block)
+        self._types, self._flatten = whole("types", types, 1), flatten
         with self.name_scope():
             self.shallow = PrimaryCaps(types, 4, 9, 2, flatten=False, in_channels=in_channels)
             self.middle = nn.HybridSequential()
@@ -109,3 +110,39 @@ class MultiScaleCaps(gluon.HybridBlock):
     def hybrid_forward(self, F: Any, x: NDArray) -> NDArray:
         grid = side_by_side(self.shallow(x), self.middle(x), self.deep(x))
         return listed(grid) if self._flatten else grid
+
+
+class PrimaryMatrixCaps(gluon.HybridBlock):
+    """A convolution whose channels are cut into `types` poses, and as many activations.
+
+    `(B, C, H, W)` → poses `(B, H', W', types, dim)` and activations `(B, H', W', types)`. The
+    poses are linear in the input, and the activations pass through a sigmoid. `dim` is a square.
+    """
+
+    def __init__(
+        self,
+        types: int,
+        dim: int = 16,
+        kernel_size: int | tuple[int, int] = 1,
+        strides: int | tuple[int, int] = 1,
+        *,
+        padding: int | tuple[int, int] = 0,
+        in_channels: int = 0,
+        **block: Any,
+    ) -> None:
+        super().__init__(**block)
+        self._poses = whole("types", types, 1), pose_side(dim) ** 2
+        with self.name_scope():
+            self.conv = nn.Conv2D(
+                types * (dim + 1),
+                kernel_size,
+                strides,
+                padding,
+                weight_initializer=by_fan_in(),
+                in_channels=in_channels,
+            )
+
+    def hybrid_forward(self, F: Any, x: NDArray) -> MatrixCapsules:
+        maps, count = self.conv(x).transpose((0, 2, 3, 1)), math.prod(self._poses)
+        poses = maps[:, :, :, :count].reshape((0, 0, 0, *self._poses))
+        return poses, nd.sigmoid(maps[:, :, :, count:])

@@ -60,3 +60,27 @@ class TruncatedNormal(init.Initializer):
         while float((outside := arr.abs() > self._limit).max()):
             self._normal(name, again)
             arr[:] = nd.where(outside, again, arr)
+
+
+class VoteMatrices(init.Initializer):
+    """The identity plus Gaussian noise of variance 1 / n.
+
+    A parent's pose is the mean of many votes. Noise alone would average out, and leave each
+    layer's poses far smaller than the last one's.
+    """
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        n = arr.shape[-1]
+        init.Normal(1 / math.sqrt(n))(name, arr)
+        arr[...] = arr + nd.eye(n, ctx=arr.context, dtype=arr.dtype)
+
+
+class ClippedNormal(init.Initializer):
+    """A Gaussian around `mean`, clipped at two deviations."""
+
+    def __init__(self, mean: float, deviation: float) -> None:
+        self._mean, self._deviation = mean, deviation
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        init.Normal(1)(name, arr)
+        arr[...] = self._mean + self._deviation * arr.clip(-2, 2)

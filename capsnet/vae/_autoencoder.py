@@ -20,7 +20,7 @@ from capsnet.vae._latent import (
     sampled_kl,
 )
 from capsnet.vae._likelihoods import BernoulliLoss, GaussianLoss
-from capsnet.vae._options import Options, check_options, is_table
+from capsnet.vae._options import AutoencoderOptions, check_options, is_table
 
 # The activations that one decoder call may hold. A CPU wants them in its cache, and a GPU wants
 # few launches.
@@ -47,19 +47,19 @@ class Autoencoder(Model):
     needs_pixels: ClassVar[bool] = True
     monitor = "elbo"
 
-    options: Options
+    options: AutoencoderOptions
     encoder: gluon.Block
     latent: GaussianLatent
     decoder: gluon.Block
     _activations: int
 
-    def __init__(self, spec: Spec, options: Options | None = None) -> None:
+    def __init__(self, spec: Spec, options: AutoencoderOptions | None = None) -> None:
         super().__init__(spec, options or self._options_for(spec))
         check_options(spec, self.options)
         self.likelihood = _likelihood(spec, self.options)
 
     @classmethod
-    def _options_for(cls, spec: Spec) -> Options:
+    def _options_for(cls, spec: Spec) -> AutoencoderOptions:
         names = cls.Options.__dataclass_fields__  # type: ignore[attr-defined]
         return cls.Options(**{k: v for k, v in cls.defaults_for(spec, {}).items() if k in names})
 
@@ -145,12 +145,12 @@ class Autoencoder(Model):
         reconstruction, kl = reconstructions.mean(axis=0), kls.sum(axis=1)
         loss = reconstruction + kl
         terms = {"loss": loss, "elbo": -loss.detach(), "reconstruction": reconstruction, "kl": kl}
-        is_plain = (k, options.beta, options.kl_warmup_steps, options.free_bits) == (1, 1, 0, 0)
+        warmup = options.kl_warmup_steps
+        is_plain = (k, options.kl_weight, warmup, options.free_bits) == (1, 1, 0, 0)
         if is_plain or not training:
             return terms
 
-        warmup = options.kl_warmup_steps
-        beta = options.beta * (step / warmup if step < warmup else 1)
+        beta = options.kl_weight * (step / warmup if step < warmup else 1)
         if k > 1:
             log_weights = -(reconstructions + beta * sampled_kl(z, log_std, noise))
             objective = -_bounds.log_mean_exp(log_weights.reshape((k, -1, len(x)))).mean(axis=0)
@@ -215,8 +215,8 @@ class Autoencoder(Model):
 
     def bytes_per_example(self) -> int:
         draws = self.options.samples * self.options.importance_samples
-        # Four bytes each, for a value, its gradient and a working copy.
-        return 4 * 3 * (1 + draws) * self._activations
+        # Four bytes each, for a value and its gradient.
+        return 4 * 2 * (1 + draws) * self._activations
 
     def _posterior(self, x: NDArray) -> tuple[NDArray, NDArray]:
         if x.shape[1:] != self.spec.shape:
@@ -234,11 +234,13 @@ class Autoencoder(Model):
         return math.ceil(_FLOATS_AT_ONCE[like.context.device_type] / self._activations)
 
 
-def _likelihood(spec: Spec, options: Options) -> gluon.Block:
+def _likelihood(spec: Spec, options: AutoencoderOptions) -> gluon.Block:
     if options.likelihood == "bernoulli":
         return BernoulliLoss()
     start, floor = -0.5 if is_table(spec) else -2.0, options.min_log_std
-    likelihood = GaussianLoss(max(start, floor), floor, in_channels=spec.shape[0])
+    likelihood = GaussianLoss(
+        initial_log_std=max(start, floor), min_log_std=floor, in_channels=spec.shape[0]
+    )
     if is_table(spec):
         # A feature's noise may be all of its spread or next to none, and a table gets few steps.
         likelihood.collect_params().setattr("lr_mult", 10)

@@ -43,9 +43,9 @@ class GaussianLoss(gluon.Block):
 
     def __init__(
         self,
+        *,
         initial_log_std: float | None = 0.0,
         min_log_std: float = -5.0,
-        *,
         in_channels: int = 0,
         **block: Any,
     ) -> None:

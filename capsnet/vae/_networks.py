@@ -12,7 +12,7 @@ from capsnet.model import Spec, setting
 from capsnet.vae._autoencoder import Autoencoder
 from capsnet.vae._latent import GaussianLatent
 from capsnet.vae._layers import dense, growing, halved, sequence, shrinking
-from capsnet.vae._options import Options, is_table, likelihood_for
+from capsnet.vae._options import AutoencoderOptions, is_table, likelihood_for
 
 # Convolutions halve an image until its feature maps have no more pixels than this.
 _SMALL_MAP = 64
@@ -22,9 +22,11 @@ _TABLE_EPOCH = 5000
 _SCHEDULE = {"schedule": "cosine", "warmup_steps": 100}
 
 
-@dataclass(frozen=True)
-class _ConvOptions(Options):
-    hidden: tuple[int, ...] = setting((), "the encoder's dense layers", minimum=1)
+@dataclass(frozen=True, kw_only=True)
+class _ConvOptions(AutoencoderOptions):
+    hidden: tuple[int, ...] = setting(
+        (), "units of each of the encoder's dense layers; the decoder mirrors them", minimum=1
+    )
     channels: tuple[int, ...] = setting((32, 64), "feature maps of each convolution", minimum=1)
 
 
@@ -34,11 +36,11 @@ class VAE(Autoencoder):
     It takes images or a table's rows. Kingma and Welling (2014).
     """
 
-    Options: ClassVar[type] = Options
+    Options: ClassVar[type] = AutoencoderOptions
     defaults: ClassVar[Mapping[str, object]] = {"lr": 0.002, **_SCHEDULE}
     how_to_shrink = "lower hidden, samples or importance_samples, or use --model conv-vae"
 
-    def __init__(self, spec: Spec, options: Any = None) -> None:
+    def __init__(self, spec: Spec, options: AutoencoderOptions | None = None) -> None:
         super().__init__(spec, options)
         options = self.options
         self._widths = (math.prod(spec.shape), *options.hidden, options.latents)
@@ -79,7 +81,7 @@ class ConvVAE(Autoencoder):
 
     options: _ConvOptions
 
-    def __init__(self, spec: Spec, options: Any = None) -> None:
+    def __init__(self, spec: Spec, options: _ConvOptions | None = None) -> None:
         _check_images(spec)
         super().__init__(spec, options)
         options, activation = self.options, self.options.activation
@@ -129,7 +131,7 @@ def _duration(spec: Spec, rows: int) -> dict[str, object]:
     }
 
 
-def _output_bias(options: Options) -> float:
+def _output_bias(options: AutoencoderOptions) -> float:
     """Most binary pixels are 0. Unless the bias starts there, latents are spent on saying so."""
     return -2.0 if options.likelihood == "bernoulli" else 0.0
 

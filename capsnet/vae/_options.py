@@ -11,31 +11,37 @@ from capsnet.model import Spec, setting
 _ROUNDING = 1e-3
 
 
-@dataclass(frozen=True)
-class Options:
+@dataclass(frozen=True, kw_only=True)
+class AutoencoderOptions:
     latents: int = setting(20, "dimensions of the code z", minimum=1)
-    hidden: tuple[int, ...] = setting((400,), "the encoder's dense layers", minimum=1)
+    hidden: tuple[int, ...] = setting(
+        (400,), "units of each of the encoder's dense layers; the decoder mirrors them", minimum=1
+    )
     activation: Literal["relu", "softplus", "tanh"] = setting(
-        "relu", "follows each hidden layer", fixed=True
+        "relu", "the function after each hidden layer", fixed=True
     )
     likelihood: Literal["bernoulli", "gaussian"] = setting(
-        "bernoulli", "the form of p(x given z)", fixed=True
+        "bernoulli", "the distribution of an input, given its code", fixed=True
     )
     binarize: Literal["none", "fixed", "dynamic"] = setting(
-        "dynamic", "how pixels become 0 or 1", fixed=True
+        "dynamic", "Bernoulli: how pixels become 0 or 1", fixed=True
     )
     min_log_std: float = setting(
-        -5.0, "floor of a Gaussian likelihood's log σ", minimum=-20, fixed=True
+        -5.0, "Gaussian: floor of the likelihood's log standard deviation", minimum=-20, fixed=True
     )
-    samples: int = setting(1, "L: estimates of the loss, averaged for each row", minimum=1)
+    samples: int = setting(1, "estimates of the loss that are averaged for each row", minimum=1)
     importance_samples: int = setting(
-        1, "k: above 1, train the importance-weighted bound", minimum=1
+        1, "draws in each estimate; above 1, train the importance-weighted bound", minimum=1
     )
-    beta: float = setting(1.0, "factor on the KL in training", minimum=0)
-    kl_warmup_steps: int = setting(0, "that factor rises from 0 over this many steps", minimum=0)
+    kl_weight: float = setting(
+        1.0, "factor on the KL in training, the beta of a beta-VAE; 1 gives the ELBO", minimum=0
+    )
+    kl_warmup_steps: int = setting(
+        0, "the KL's factor rises from 0 over this many steps", minimum=0
+    )
     free_bits: float = setting(0.0, "nats of KL per latent that cost nothing", minimum=0)
-    nll_samples: int = setting(1000, "importance samples for each row's NLL", minimum=1)
-    predict_samples: int = setting(32, "samples behind each ELBO that predict gives", minimum=2)
+    nll_samples: int = setting(1000, "evaluate: importance samples for each row's NLL", minimum=1)
+    predict_samples: int = setting(32, "predict: samples behind each row's ELBO", minimum=2)
 
 
 def is_table(spec: Spec) -> bool:
@@ -53,7 +59,7 @@ def likelihood_for(spec: Spec, given: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-def check_options(spec: Spec, options: Options) -> None:
+def check_options(spec: Spec, options: AutoencoderOptions) -> None:
     if options.free_bits and options.importance_samples > 1:
         raise InputError(
             "free_bits needs each latent's own KL, which the importance-weighted bound lacks. "

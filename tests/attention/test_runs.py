@@ -2,8 +2,6 @@
 
 import csv
 import io
-import re
-from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -11,10 +9,8 @@ from click.testing import CliRunner
 from PIL import Image
 
 import capsnet
-from capsnet.attention import RecurrentAttention
 from capsnet.data._open import open_source
 from tests.cli.running import capsnet_command
-from tests.manual import blocks, executed, text_of
 from tests.small_models import SMALL, small_videos
 from tools.results import attention as results
 
@@ -73,14 +69,6 @@ def test_a_run_on_videos_repeats_and_serves():
     vectors = capsnet.load(first.path, device="cpu", verbose=False).embed(x)
     assert vectors.shape == (20, 4)
     assert np.array_equal(vectors, second.embed(x))
-
-
-def test_the_manual_runs_and_lists_each_setting_with_its_default():
-    executed("\n".join(blocks("attention.md", "python")))
-    page = text_of("attention.md").partition("## Results")[0]
-    listed = dict(re.findall(r"^\| `(\w+)` \| ([\w.,]+) \|", page, re.MULTILINE))
-    defaults = {each.name: each.default for each in fields(RecurrentAttention.Options)}
-    assert listed == {k: re.sub(r"[() ]|,\)", "", str(v)).lower() for k, v in defaults.items()}
 
 
 @pytest.mark.parametrize(

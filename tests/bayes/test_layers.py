@@ -131,7 +131,9 @@ def test_gradients_reach_the_input_and_every_parameter(rng, part):
 
     def output():
         with keyed(0):
-            return bayes.sample(net, x, 9) if part == "draws" else getattr(net(x), part)
+            return (
+                bayes.sample(net, x, train_samples=9) if part == "draws" else getattr(net(x), part)
+            )
 
     arrays = trained_arrays(net)
     # The last biases move only the mean, and the last variances only the covariance.
@@ -145,7 +147,7 @@ def test_sampling_agrees_with_the_moments(rng, training):
     net = randomized(stacked(bayes.Dense(5), bayes.ReLU(), bayes.Dense(3, full=True)), x)
     with autograd.pause(train_mode=training), pytest.MonkeyPatch.context() as patch:
         patch.setattr("capsnet.bayes._modes.DRAWS_PER_PASS", 30_000)
-        draws = bayes.sample(net, x, DRAWS, DRAWS)
+        draws = bayes.sample(net, x, train_samples=DRAWS, eval_samples=DRAWS)
     assert_moments_of(draws.asnumpy(), net(x))
 
 
@@ -272,7 +274,10 @@ def test_a_covariance_of_the_wrong_shape_is_refused(mean, cov):
         (lambda: bayes.Conv2D(1, 3)(nd.ones((2, 3))), r"\(N, C, H, W\), got \(2, 3\)"),
         (lambda: bayes.Dense(1)(nd.ones((2, 3))), "Call initialize"),
         (lambda: bayes.Dense(1)(np.ones((2, 3))), "expected an NDArray, got numpy.ndarray"),
-        (lambda: bayes.sample(bayes.ReLU(), nd.ones((2, 3)), 0), "train_samples must be"),
+        (
+            lambda: bayes.sample(bayes.ReLU(), nd.ones((2, 3)), train_samples=0),
+            "train_samples must be",
+        ),
         (lambda: bayes.kl(nn.Dense(2)), "got a Dense with neither"),
     ],
 )

@@ -69,7 +69,7 @@ def test_regression_agrees_with_draws(rng, noise, kind):
 @pytest.mark.parametrize("name", ["heteroscedastic", "homoscedastic", "bound", "taylor"])
 def test_gradients(rng, name, kind):
     if name in ("bound", "taylor"):
-        likelihood, width, y, arrays = bayes.Categorical(name), 5, array([4, 0, 2]), []
+        likelihood, width, y, arrays = bayes.Categorical(estimator=name), 5, array([4, 0, 2]), []
     else:
         (likelihood, width, _), y = regression(name), array(rng.normal(size=(3, 2)))
         arrays = [y, *(each.data() for each in likelihood.collect_params().values())]
@@ -80,7 +80,7 @@ def test_gradients(rng, name, kind):
 
 @pytest.mark.parametrize("shape", [(2, 4), (1, 2, 4)])
 def test_the_floor_is_a_share_of_the_noise_that_is_typical_in_training(shape):
-    likelihood = bayes.Heteroscedastic(floor=0.25)
+    likelihood = bayes.Heteroscedastic(noise_floor=0.25)
     likelihood.initialize()
     variances = np.array([[1, 1e-4], [4, 100]])
     outputs, y = (
@@ -119,7 +119,7 @@ def expected_log_softmax(draws, y):
 @pytest.mark.parametrize("estimator", ["bound", "taylor"])
 def test_both_estimators_are_right_to_first_order(rng, estimator, kind):
     (outputs, draws), y = outputs_and_draws(rng, kind, 5, scale=0.15), [4, 0, 2]
-    got = bayes.Categorical(estimator)(outputs, array(y))
+    got = bayes.Categorical(estimator=estimator)(outputs, array(y))
     # Ignoring the variance would be off by 7e-3.
     assert_close(got, expected_log_softmax(draws, y), rtol=0, atol=4e-4)
 
@@ -134,7 +134,9 @@ def test_the_bound_is_a_bound(rng, kind, scale):
 def test_the_taylor_estimate_is_no_bound(rng):
     outputs, y = bayes.Gaussian(array([[8, 0]]), array([[20, 20]])), array([0])
     truth = expected_log_softmax(rng.normal([8, 0], 20**0.5, (DRAWS, 1, 2)), [0])[0]
-    bound, taylor = (bayes.Categorical(name)(outputs, y).asscalar() for name in ("bound", "taylor"))
+    bound, taylor = (
+        bayes.Categorical(estimator=name)(outputs, y).asscalar() for name in ("bound", "taylor")
+    )
     assert bound < truth < taylor - 0.1
 
 
@@ -179,15 +181,15 @@ def test_over_an_epoch_with_a_short_last_batch_the_shares_add_up_to_one_kl(rng):
     kl, expected = array([12.5]), array(rng.normal(size=7))
     losses = [bayes.ELBOLoss(7)(expected[start : start + 3], kl) for start in (0, 3, 6)]
     assert_close(sum(loss.sum() for loss in losses), kl - expected.sum())
-    check_gradients(lambda: bayes.ELBOLoss(7, 0.3)(expected, kl), [expected, kl])
+    check_gradients(lambda: bayes.ELBOLoss(7, kl_weight=0.3)(expected, kl), [expected, kl])
 
 
 @pytest.mark.parametrize(
-    ("warmup", "anneal", "wanted"),
+    ("delay", "warmup", "wanted"),
     [(0, 0, [2] * 6), (2, 0, [0, 0, 2, 2, 2, 2]), (1, 4, [0, 0, 0.5, 1, 1.5, 2])],
 )
-def test_the_kl_waits_and_then_comes_in_evenly(warmup, anneal, wanted):
-    loss = bayes.ELBOLoss(10, 2, warmup, anneal)
+def test_the_kl_waits_and_then_comes_in_evenly(delay, warmup, wanted):
+    loss = bayes.ELBOLoss(10, kl_weight=2, delay_steps=delay, warmup_steps=warmup)
     assert [loss(nd.zeros(1), nd.array([10]), step).asscalar() for step in range(6)] == wanted
 
 

@@ -81,7 +81,7 @@ def test_each_setting_changes_the_loss_and_every_weight_gets_a_gradient(spec, op
 
 @pytest.mark.parametrize(("step", "weight"), [(10, 0), (40, 0.25), (60, 0.5), (1000, 0.5)])
 def test_the_terms_add_up_with_the_kl_weighed_by_the_share_of_steps_done(step, weight):
-    model = built(TABLE, kl_weight=0.5, kl_warmup=0.2, kl_anneal=0.5)
+    model = built(TABLE, kl_weight=0.5, kl_delay=0.2, kl_warmup=0.5)
     evaluated = model.loss(*batch(TABLE), step)
     assert_close(evaluated["loss"], evaluated["expected_nll"] + 0.5 * evaluated["kl"], rtol=1e-6)
     with autograd.train_mode():
@@ -200,7 +200,7 @@ def test_a_full_covariance_too_large_for_memory_is_refused_with_its_remedy(tmp_p
     [
         ("dvi-cnn", {}, r"needs images .* shape \(1,\). For a table, use --model dvi"),
         ("dvi", {"activation": "heaviside", "inference": "sampling"}, "has no gradient"),
-        ("dvi", {"kl_anneal": 1000}, "kl_anneal is a share, from 0 to 1, got 1000"),
+        ("dvi", {"kl_warmup": 1000}, "kl_warmup must be at most 1"),
         ("dvi", {"prior_variance": 0}, "prior_variance must be above 0"),
         ("dvi", {"prior_variance": "huge"}, "wider_he or a finite number"),
     ],

@@ -3,8 +3,8 @@ import pytest
 
 import capsnet as mx
 from capsnet import autograd, gluon, nd
-from capsnet.capsules._em import PUBLISHED, QUICK, EMRouting, PrimaryMatrixCaps
-from capsnet.capsules._loss import SpreadLoss
+from capsnet.capsules import PrimaryMatrixCaps, SpreadLoss
+from capsnet.capsules._em import PUBLISHED, QUICK, EMRouting
 from tests.kernels import em_oracle
 
 
@@ -128,9 +128,9 @@ def test_bad_inputs_are_refused(options, poses, activations, message):
     ("make", "message"),
     [
         (lambda: EMRouting(3, 8, 2), "must be a square such as"),
-        (lambda: EMRouting(3, 4, 0), "iterations must be at least 1"),
+        (lambda: EMRouting(3, 4, 0), "iterations must be an integer of 1 or more"),
         (lambda: PrimaryMatrixCaps(3, 0), "must be a square such as"),
-        (lambda: PrimaryMatrixCaps(0), "types must be at least 1"),
+        (lambda: PrimaryMatrixCaps(0), "types must be an integer of 1 or more"),
     ],
 )
 def test_bad_sizes_are_refused(make, message):

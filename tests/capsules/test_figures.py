@@ -44,7 +44,7 @@ def test_a_perturbation_moves_one_dimension_of_the_predicted_capsule():
 
 
 def test_a_layers_couplings_are_those_that_gave_its_output():
-    layer = DenseCaps(3, 4, bias=True)
+    layer = DenseCaps(3, 4, use_bias=True)
     layer.initialize()
     u = nd.array(np.random.default_rng(0).normal(size=(2, 5, 6)) / 3)
     output = layer(u).asnumpy()

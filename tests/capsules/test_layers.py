@@ -38,7 +38,7 @@ def test_each_primary_capsule_is_squashed_on_its_own():
 @pytest.mark.parametrize("leaky", [False, True])
 @pytest.mark.parametrize("bias", [False, True])
 def test_dense_caps_follows_the_paper(iterations, leaky, bias):
-    layer = ready(capsules.DenseCaps(3, 6, iterations, leaky=leaky, bias=bias))
+    layer = ready(capsules.DenseCaps(3, 6, iterations, leaky=leaky, use_bias=bias))
     offset = np.linspace(-0.3, 0.3, 18).reshape(3, 6) * bias
     if bias:
         layer.bias.set_data(offset)
@@ -164,8 +164,11 @@ def test_the_default_initialisation_learns_a_toy_task():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: capsules.DenseCaps(0, 4), "capsules must be at least 1"),
-        (lambda: capsules.DenseCaps(3, 4, iterations=0), "iterations must be at least 1"),
+        (lambda: capsules.DenseCaps(0, 4), "capsules must be an integer of 1 or more"),
+        (
+            lambda: capsules.DenseCaps(3, 4, iterations=0),
+            "iterations must be an integer of 1 or more",
+        ),
         (lambda: capsules.DenseCaps(3, 4, routing="vb"), "routing must be 'dynamic', 'att"),
         (lambda: capsules.DenseCaps(3, 4, routing="attention", leaky=True), "no option leaky"),
         (lambda: capsules.DenseCaps(3, 4, coordinates=True), "no option coordinates"),
@@ -173,7 +176,7 @@ def test_the_default_initialisation_learns_a_toy_task():
         (lambda: ready(capsules.ConvCaps(3, 4, 3))(nd.ones((2, 8, 4))), "flatten=False"),
         (lambda: ready(capsules.ConvCaps(3, 4, 3))(nd.ones((2, 2, 5, 1, 4))), "grid of 2x5"),
         (lambda: ready(capsules.DenseCaps(3, 4, routing="em"))(nd.ones((2, 3, 9))), "least.* 9"),
-        (lambda: capsules.PrimaryCaps(2, 0, 3), "dim must be at least 1"),
+        (lambda: capsules.PrimaryCaps(2, 0, 3), "dim must be an integer of 1 or more"),
         (lambda: ready(capsules.DenseCaps(3, 4))(nd.ones((2, 8))), r"\(B, I, K\), got \(2, 8\)"),
     ],
 )

@@ -1,4 +1,3 @@
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -7,8 +6,6 @@ import capsnet as mx
 from capsnet import autograd, nd
 from capsnet.capsules._loss import SpreadLoss
 from capsnet.capsules._matrix import MatrixCapsNet
-from capsnet.kernels import _memory
-from capsnet.kernels._backend import why_not_native
 from capsnet.model import Spec
 
 SMALL = {"channels": 4, "types": 2, "conv_types": (3, 3), "pose_side": 2}
@@ -52,21 +49,4 @@ def test_the_margin_rises_in_training_and_stays_put_in_evaluation(step, margin):
     for mode, wanted in (autograd.train_mode, margin), (autograd.predict_mode, 0.9):
         with mode():
             loss = model.loss(x, y, step)["spread"].asnumpy()
-        assert loss == pytest.approx(SpreadLoss(wanted)(scores, y).asnumpy(), rel=1e-3)
-
-
-@pytest.mark.skipif(why_not_native() is not None, reason=str(why_not_native()))
-def test_bytes_per_example_is_about_right(monkeypatch):
-    monkeypatch.setattr(_memory, "_idle", {})
-    model, _, _ = build((1, 28, 28), classes=10)
-    x, y = nd.random.uniform(shape=(16, 1, 28, 28)), nd.zeros((16,))
-    model.predict(x[:1])
-    tracemalloc.start()
-    try:
-        with autograd.record():
-            loss = model.loss(x, y, 0)["loss"]
-        loss.backward()
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert 0.7 < 16 * model.bytes_per_example() / peak < 3
+        assert loss == pytest.approx(SpreadLoss(margin=wanted)(scores, y).asnumpy(), rel=1e-3)

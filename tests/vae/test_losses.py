@@ -120,7 +120,7 @@ def test_the_bernoulli_loss_refuses_values_outside_the_unit_range(bad, words):
 @SHAPES
 def test_the_gaussian_loss_learns_a_deviation_for_each_channel(rng, samples, shape):
     mean, x = leaves(rng.normal(size=samples + shape), rng.normal(size=shape))
-    loss = GaussianLoss(-1.0)
+    loss = GaussianLoss(initial_log_std=-1.0)
     loss.initialize()
     loss.cast("float64")
     assert_close(loss(mean, x), -summed(stats.norm.logpdf(x, mean, np.exp(-1)), shape))
@@ -132,7 +132,7 @@ def test_the_gaussian_loss_learns_a_deviation_for_each_channel(rng, samples, sha
 
 def test_the_gaussian_loss_takes_a_decoders_deviations(rng):
     mean, log_std, x = leaves(*rng.normal(size=(2, 2, 3, 4)), rng.normal(size=(3, 4)))
-    loss = GaussianLoss(None)
+    loss = GaussianLoss(initial_log_std=None)
     wanted = -stats.norm.logpdf(x, mean, np.exp(log_std.asnumpy())).sum(axis=2)
     assert_close(loss(mean, x, log_std), wanted)
     check_gradients(lambda: loss(mean, x, log_std), [mean, x, log_std])
@@ -146,7 +146,7 @@ def test_the_gaussian_loss_takes_a_decoders_deviations(rng):
 def test_a_deviation_under_the_floor_counts_as_the_floor_and_can_only_rise():
     mean, log_std = leaves([[0], [1]], [[-1000], [-1000]])
     with autograd.record():
-        loss = GaussianLoss(None, min_log_std=-2)(mean, f64([[0], [0]]), log_std)
+        loss = GaussianLoss(initial_log_std=None, min_log_std=-2)(mean, f64([[0], [0]]), log_std)
     loss.backward()
     assert_close(loss, -stats.norm.logpdf([0, 1], 0, np.exp(-2)))
     assert_close(log_std.grad, [[0], [1 - np.exp(4)]])

@@ -12,9 +12,9 @@ ROWS = 5
 OBJECTIVES = [
     {},
     {"samples": 3},
-    {"beta": 4.0, "kl_warmup_steps": 10},
+    {"kl_weight": 4.0, "kl_warmup_steps": 10},
     {"free_bits": 0.4},
-    {"importance_samples": 4, "samples": 2, "beta": 0.5},
+    {"importance_samples": 4, "samples": 2, "kl_weight": 0.5},
 ]
 
 
@@ -66,7 +66,7 @@ def test_the_loss_is_the_nll_summed_over_pixels_plus_the_kl(rng, likelihood, sha
 
 @pytest.mark.parametrize(("step", "factor"), [(0, 0), (5, 2), (10, 4), (99, 4)])
 def test_the_factor_on_the_kl_rises_to_beta(rng, step, factor):
-    model = make(beta=4.0, kl_warmup_steps=10)
+    model = make(kl_weight=4.0, kl_warmup_steps=10)
     x, noise = inputs(rng, model)
     log_p, _, kl = by_hand(model, x, noise)
     assert_close(trained_terms(model, x, noise, step)["loss"], factor * kl.sum(axis=1) - log_p[0])
@@ -82,7 +82,7 @@ def test_free_bits_floor_each_latents_mean_kl(rng):
 
 @pytest.mark.parametrize("beta", [1.0, 0.5])
 def test_the_importance_weighted_bound_averages_weights_and_then_logarithms(rng, beta):
-    model = make(importance_samples=4, samples=2, beta=beta)
+    model = make(importance_samples=4, samples=2, kl_weight=beta)
     x, noise = inputs(rng, model)
     log_p, ratio, _ = by_hand(model, x, noise)
     bounds = special.logsumexp((log_p - beta * ratio).reshape(4, 2, ROWS), axis=0, b=1 / 4)

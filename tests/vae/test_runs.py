@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import shlex
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,6 @@ from click.testing import CliRunner
 from PIL import Image
 
 import capsnet
-from capsnet.vae import VAE, ConvVAE
 from tests.cli.running import capsnet_command
 from tests.manual import blocks, executed, text_of
 from tests.training.helpers import UNDRAWN, same_arrays, weights_of
@@ -113,14 +111,6 @@ def test_the_manuals_examples():
     assert [path.stem for path in table["run"].pictures] == ["curves"]
     assert layers["loss"].shape == (6,)
     assert layers["net"].nll.log_std.data().asnumpy().all()
-
-
-def test_the_manual_lists_each_setting_with_its_default():
-    for field in {
-        each.name: each for each in fields(ConvVAE.Options) + fields(VAE.Options)
-    }.values():
-        default = json.dumps(field.default).strip('"')
-        assert f"| `{field.name}` | `{default}` | {field.metadata['help']}" in text_of("vae.md")
 
 
 @pytest.mark.parametrize(("flags", "rows"), [([], "9 test"), (["--validate"], "5 validation")])

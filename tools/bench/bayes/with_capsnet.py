@@ -9,7 +9,7 @@ from tools.bench.bayes import inputs
 from tools.bench.capsnet_jobs import there_and_back, training
 from tools.bench.jobs import Arrays, Job
 
-_ELBO = {"prior": "empirical", "prior_variance": "wider_he", "kl_weight": 1, "kl_anneal": 0}
+_ELBO = {"prior": "empirical", "prior_variance": "wider_he", "kl_weight": 1, "kl_warmup": 0}
 
 
 def relu_moments(*sizes: int, device: str = "cpu") -> Job:
