@@ -11,7 +11,7 @@ for package in "psutil", "torch", "jax":
     pytest.importorskip(package, reason="needs the bench extra")
 
 from tools.bench import contenders, report, worker  # noqa: E402
-from tools.bench.__main__ import ROWS, _entries  # noqa: E402
+from tools.bench.__main__ import ROWS, _entries, _with_installed_peers  # noqa: E402
 from tools.bench.forms import Forms  # noqa: E402
 from tools.bench.race import Time, _summary, check, race  # noqa: E402
 from tools.bench.rows import EAGER, INSTALLED, JAX, TUNED, Against, Row  # noqa: E402
@@ -72,6 +72,8 @@ def test_a_looser_tolerance_holds_only_for_its_framework():
         ("attention", (3, 20, 4, 6, 2, 5)),
         ("efficient", (3, 3, 16, 2, 3, 4)),
         ("multiscale", (3, 1, 21, 3, 2, 4)),
+        ("gluon-convnet", (3, 2)),
+        ("gluon-capsnet", (2, 8)),
         ("crop", (3, 2, 19, 4)),
         ("crop-window", (2, 2, 30, 3)),
     ],
@@ -111,6 +113,14 @@ def test_the_search_keeps_the_fastest_form_and_leaves_pytorch_as_installed(monke
     assert forms.entry(EAGER, TINY).environment == contenders.ALLOCATORS["retain"]
     assert forms.entry(INSTALLED, TINY) == ("torch", TINY, {"routing": "matvec"}, {})
     assert list(json.loads((tmp_path / "forms.json").read_text())[TINY.key]) == [EAGER, INSTALLED]
+
+
+def test_mxnet_races_only_where_its_python_is_named(monkeypatch, capsys):
+    monkeypatch.setenv("MXNET_PYTHON", "mxnet-env/bin/python")
+    assert _with_installed_peers("step") == ROWS["step"]
+    monkeypatch.delenv("MXNET_PYTHON")
+    assert [each.peers for each in _with_installed_peers("step").comparisons] == [TUNED]
+    assert "MXNET_PYTHON is not set" in capsys.readouterr().err
 
 
 def test_disturbed_turns_do_not_count():

@@ -1,11 +1,13 @@
 """Who runs: each framework, the ways to write the work in it, and the allocator settings."""
 
+import os
+import sys
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from tools.bench.jobs import Job
-from tools.bench.rows import CAPSNET, COMPILED, EAGER, INSTALLED, JAX, Choices, Row, Work
+from tools.bench.rows import CAPSNET, COMPILED, EAGER, INSTALLED, JAX, MXNET, Choices, Row, Work
 
 # By default glibc returns large blocks to the system, and every step faults them in again.
 _RETAIN = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34), "MALLOC_ARENA_MAX": "1"}
@@ -27,6 +29,7 @@ _PEERS = {
     EAGER: _Peer("torch", {}),
     COMPILED: _Peer("torch", {"compiled": True}),
     JAX: _Peer("jax", {}),
+    MXNET: _Peer("mxnet", {}),
     CAPSNET: _Peer("capsnet", {}, ("default",)),
 }
 
@@ -38,6 +41,15 @@ class Entry(NamedTuple):
     work: Work
     options: Mapping[str, Any]
     environment: Mapping[str, str]
+
+
+def python_for(framework: str) -> str | None:
+    """The interpreter that has the framework, if any."""
+    return os.environ.get("MXNET_PYTHON") if framework == "mxnet" else sys.executable
+
+
+def installed(peer: str) -> bool:
+    return bool(python_for(_PEERS[peer].framework))
 
 
 def job(framework: str, work: Work, **options: Any) -> Job:

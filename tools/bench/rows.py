@@ -13,6 +13,8 @@ Choices = Mapping[str, tuple[str, ...]]
 EAGER, COMPILED, JAX = TUNED = "PyTorch eager", "PyTorch compiled", "JAX"
 INSTALLED = "PyTorch as installed"
 """Eager and in its fastest form, but with the default allocator."""
+MXNET = "MXNet"
+"""It needs an old NumPy, and so runs in the Python that the variable MXNET_PYTHON names."""
 CAPSNET = "capsnet"
 """Ourselves, on other work."""
 

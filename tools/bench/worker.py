@@ -36,7 +36,7 @@ class Worker:
         work = entry.work.family, entry.work.function, entry.work.sizes
         order = json.dumps([entry.framework, work, entry.options, str(results)])
         self._process = subprocess.Popen(
-            [sys.executable, "-m", __name__, order],
+            [contenders.python_for(entry.framework), "-m", __name__, order],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -76,6 +76,8 @@ def _peak_megabytes() -> float:
 def _serve(framework: str, work: list[Any], options: dict[str, Any], results: str) -> None:
     if framework == "torch":  # as the others do. It holds for the whole process.
         import_module("torch").set_flush_denormal(True)
+    if framework == "mxnet":  # which would take half of the cores for hyperthreads
+        os.environ["OMP_NUM_THREADS"] = str(len(os.sched_getaffinity(0)))
     job = contenders.job(framework, Work(*work), **options)
     np.savez(results, **job.results())
     print("ready", flush=True)

@@ -1,7 +1,8 @@
 """The capsule rows and their targets."""
 
 from tools.bench.capsules.formulas import ROUTINGS
-from tools.bench.rows import Against, Row, Work
+from tools.bench.gluon.rows import RAW_CAPSNET
+from tools.bench.rows import MXNET, Against, Row, Work
 
 _ROUTING = {"routing": (*reversed(ROUTINGS),)}
 _STEP = Work(
@@ -20,7 +21,12 @@ def _layer(*sizes: int) -> Work:
 
 
 ROWS = {
-    "step": Row("CapsNet training step", _STEP, (Against(ratio=3.5),), 600),
+    "step": Row(
+        "CapsNet training step",
+        _STEP,
+        (Against(ratio=3.5), Against((MXNET,), work=RAW_CAPSNET)),
+        600,
+    ),
     "step-numpy": Row(
         "The same with CAPSNET_KERNELS=numpy",
         _STEP,

@@ -1,0 +1,1 @@
+"""Gluon programs that run unchanged on MXNet and on capsnet."""
