@@ -28,7 +28,7 @@ def open_named(name: str) -> Source:
     named = NAMED_SETS[name]
     source = _find(name, named)
     if source is None:
-        _fetch(name, named)
+        fetch(name, named)
         source = _find(name, named)
     if source is None:
         raise InputError(
@@ -37,7 +37,7 @@ def open_named(name: str) -> Source:
     return replace(source, name=name)
 
 
-def _folders(named: NamedSet) -> list[Path]:
+def search_folders(named: NamedSet) -> list[Path]:
     folders = []
     if setting := os.environ.get("CAPSNET_DATA"):
         root = as_path(setting)
@@ -48,7 +48,7 @@ def _folders(named: NamedSet) -> list[Path]:
 
 def _find(name: str, named: NamedSet) -> Source | None:
     open_in = _open_idx_set if named.idx_sha256 else _open_cifar10
-    for folder in _folders(named):
+    for folder in search_folders(named):
         if os.access(folder, os.R_OK) and folder.is_dir() and (found := open_in(folder, name)):
             return found
     return None
@@ -111,7 +111,7 @@ def _not_official(path: Path, source: Path, name: str, cause: str) -> InputError
     )
 
 
-def _fetch(name: str, named: NamedSet) -> None:
+def fetch(name: str, named: NamedSet) -> None:
     folder = cache_folder() / name
     try:
         for file in named.files:

@@ -62,6 +62,18 @@ def read_cifar(path: Path) -> Cifar:
     return Cifar(parts, _class_names(files[_NAMES_FILE], path / _NAMES_FILE))
 
 
+def read_cifar100(path: Path, part: str) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """Images, and (N, 2) coarse and fine labels, from "train" or "test".bin or their archive."""
+    name = f"{part}.bin"
+    if path.name == name:
+        with open_unzipped(path) as stream:
+            content = stream.read()
+    else:
+        content, path = _read_archive(path, also=name).get(name, b""), path / name
+    records = _records(content, path, _RECORD_BYTES + 1)
+    return records[:, 2:].reshape(-1, *_IMAGE_SHAPE), records[:, :2]
+
+
 def _is_batch(name: str) -> bool:
     return bool(_PICKLED_FILE.fullmatch(name.removesuffix(".bin")))
 
@@ -75,14 +87,14 @@ def _read_folder(folder: Path) -> dict[str, bytes]:
     return files
 
 
-def _read_archive(path: Path) -> dict[str, bytes]:
+def _read_archive(path: Path, also: str = _NAMES_FILE) -> dict[str, bytes]:
     files = {}
     with open_unzipped(path) as stream:
         try:
             with tarfile.open(fileobj=stream, mode="r|") as archive:
                 for member in archive:
                     name = PurePosixPath(member.name).name
-                    wanted = _is_batch(name) or name == _NAMES_FILE
+                    wanted = _is_batch(name) or name == also
                     if wanted and member.isfile() and (file := archive.extractfile(member)):
                         files[name] = bytes(read_up_to(file, member.size))
         except (tarfile.TarError, ValueError) as error:
@@ -93,11 +105,11 @@ def _read_archive(path: Path) -> dict[str, bytes]:
     return files
 
 
-def _records(content: bytes, path: Path) -> NDArray[np.uint8]:
-    if not content or len(content) % _RECORD_BYTES:
-        cause = f"it holds {len(content):,} bytes, and each image takes {_RECORD_BYTES:,}"
+def _records(content: bytes, path: Path, size: int = _RECORD_BYTES) -> NDArray[np.uint8]:
+    if not content or len(content) % size:
+        cause = f"it holds {len(content):,} bytes, and each image takes {size:,}"
         raise damaged(path, cause)
-    return np.frombuffer(content, np.uint8).reshape(-1, _RECORD_BYTES)
+    return np.frombuffer(content, np.uint8).reshape(-1, size)
 
 
 def _class_names(content: bytes, path: Path) -> tuple[str, ...]:

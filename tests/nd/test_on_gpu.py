@@ -12,7 +12,7 @@ import capsnet as mx
 from capsnet import autograd, gluon, nd
 from capsnet.context import num_gpus
 from capsnet.kernels._backend import watch_bodies
-from tools.mxnet_parity import layers, updates
+from tools.mxnet_parity import data, layers, updates
 from tools.mxnet_parity.record import AREAS, cases_of
 
 CASES = {name: case for area in AREAS for name, case in cases_of(area).items()}
@@ -46,7 +46,7 @@ def making_arrays_on(ctx):
     return SimpleNamespace(nd=SimpleNamespace(**vars(nd) | makers), cpu=lambda: ctx, **modules)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name not in data.HOST_ONLY])
 def test_a_case_gives_what_it_gives_on_the_cpu(ctx, no_sync, monkeypatch, name):
     wanted = CASES[name](mx)
     for area in (layers, updates):

@@ -1,16 +1,39 @@
-"""Data sets, and the loader that cuts them into batches."""
+"""Data sets, samplers, and the loader that cuts them into batches."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from capsnet.gluon.data._dataset import ArrayDataset, Dataset, SimpleDataset
-from capsnet.gluon.data._loader import DataLoader
+from capsnet.gluon.data import dataloader, dataset, sampler
+from capsnet.gluon.data.dataloader import DataLoader
+from capsnet.gluon.data.dataset import ArrayDataset, Dataset, SimpleDataset
+from capsnet.gluon.data.sampler import (
+    BatchSampler,
+    FilterSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+)
 
 if TYPE_CHECKING:
     from capsnet.gluon.data import vision
     from capsnet.gluon.data._source import SourceDataset
 
-__all__ = ["ArrayDataset", "DataLoader", "Dataset", "SimpleDataset", "SourceDataset", "vision"]
+__all__ = [
+    "ArrayDataset",
+    "BatchSampler",
+    "DataLoader",
+    "Dataset",
+    "FilterSampler",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "SimpleDataset",
+    "SourceDataset",
+    "dataloader",
+    "dataset",
+    "sampler",
+    "vision",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@ import copy
 import operator
 from collections.abc import Iterator
 from dataclasses import fields, replace
+from itertools import chain, islice
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -17,7 +18,7 @@ from capsnet.data._preprocessing import Preprocessing
 from capsnet.data._reading import Reading
 from capsnet.data._rows import Rows, row_bytes
 from capsnet.errors import InputError
-from capsnet.gluon.data._dataset import Dataset
+from capsnet.gluon.data.dataset import Dataset
 from capsnet.nd import NDArray
 
 _WINDOW_BYTES = 64 << 20
@@ -58,8 +59,8 @@ class SourceDataset(Dataset):
     def __len__(self) -> int:
         return len(self._part)
 
-    def __getitem__(self, index: int) -> Any:
-        row = range(len(self))[operator.index(index)]
+    def __getitem__(self, idx: int) -> Any:
+        row = range(len(self))[operator.index(idx)]
         image = NDArray(self._preprocessing.scale(self._part.x[row : row + 1])[0])
         return image if self._part.y is None else (image, self._part.y[row])
 
@@ -73,28 +74,33 @@ class SourceDataset(Dataset):
         x = self._part.x
         if not isinstance(x, Rows):
             return super()._shuffled_rows(rng)
-        return chunk_friendly_order(x.chunks(), self._window(1), rng)
+        return chunk_friendly_order(x.chunks(), self._window(), rng)
 
-    def _windows_of_rows(
-        self, rows: list[int], batch_size: int, rng: np.random.Generator | None
+    def _held_batches(
+        self, batches: Iterator[list[int]], rng: np.random.Generator | None
     ) -> Iterator[tuple[Dataset, list[int]]]:
         part = self._part
         if not isinstance(part.x, Rows) or type(self) is not SourceDataset:
-            return super()._windows_of_rows(rows, batch_size, rng)
+            return super()._held_batches(batches, rng)
         if rng:
             part = replace(part, x=part.x.vary(rng))
-        size = self._window(batch_size)
 
-        def read(start: int) -> tuple[Dataset, list[int]]:
-            distinct, places = np.unique(rows[start : start + size], return_inverse=True)
+        def read(window: list[list[int]]) -> list[tuple[Dataset, list[int]]]:
+            distinct = np.unique(np.concatenate(window))
             held = copy.copy(self)
             held._part = part.take(distinct).loaded()
-            return held, places.tolist()
+            return [(held, distinct.searchsorted(rows).tolist()) for rows in window]
 
-        return read_ahead(read, range(0, len(rows), size))
+        return chain.from_iterable(read_ahead(read, _windows(batches, self._window())))
 
-    def _window(self, batch_size: int) -> int:
-        return batch_size * max(1, _WINDOW_BYTES // row_bytes(self._part.x) // batch_size)
+    def _window(self) -> int:
+        return max(1, _WINDOW_BYTES // row_bytes(self._part.x))
+
+
+def _windows(batches: Iterator[list[int]], most_rows: int) -> Iterator[list[list[int]]]:
+    """Batches, as many at a time as fit in `most_rows` at the first one's size."""
+    for first in batches:
+        yield [first, *islice(batches, max(0, most_rows // len(first) - 1))]
 
 
 def _reading(settings: dict[str, Any]) -> Reading:
