@@ -17,11 +17,11 @@ import numpy as np
 
 from capsnet.context import Array, array_module
 from capsnet.kernels import _backend
-from capsnet.kernels._launcher import Kernel
+from capsnet.kernels._launcher import CudaKernel
 from capsnet.kernels._threads import free_threads
 from capsnet.kernels._updates import Update, apply, in_flat_pieces
 
-_KERNEL = Kernel("adam/update.cu", "adam_update")
+_KERNEL = CudaKernel("adam/update.cu", "adam_update")
 
 # The array body makes a dozen passes, so its pieces of all five arrays must stay in the cache.
 _ARRAY_PIECE = 1 << 16

@@ -37,9 +37,7 @@ def extensions() -> dict[str, Any]:
 @cache
 def native() -> Any:
     """The widest build of the C++ kernels, or None if the array bodies are to run."""
-    if choice("CAPSNET_KERNELS", "native", "numpy") == "numpy":
-        return None
-    return next(reversed(extensions().values()), None)
+    return None if forced_to_arrays() else next(reversed(extensions().values()), None)
 
 
 def choice(variable: str, default: str, *others: str) -> str:
@@ -80,6 +78,12 @@ def pick_body(kernel: str, array: Array, *, tuned: bool = True) -> Body:
     for calls in _watchers.get():
         calls.append((kernel, body))
     return body
+
+
+@cache
+def load_body(package: str, body: Body) -> Any:
+    """The module of `package` that holds a body, imported when it is first needed."""
+    return import_module(f"{package}.{body}")
 
 
 @contextmanager

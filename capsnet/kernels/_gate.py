@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from capsnet.context import Array, array_module, context_of, using
-from capsnet.kernels._launcher import Kernel, ceil_div, runs_cuda
+from capsnet.kernels._launcher import CudaKernel, ceil_div, runs_cuda
 from capsnet.kernels._memory import all_finite, in_pieces
 from capsnet.kernels._threads import one_blas_thread
 from capsnet.kernels._updates import THREADS, beside, in_memory_order, launch_groups
 
-_GRADIENT_SUMS = Kernel("updates/gate.cu", "gradient_sums")
-_SET_GATE = Kernel("updates/gate.cu", "set_gate")
+_GRADIENT_SUMS = CudaKernel("updates/gate.cu", "gradient_sums")
+_SET_GATE = CudaKernel("updates/gate.cu", "set_gate")
 _STRETCH = 32 * THREADS  # the elements that one block of gradient_sums takes
 _SMALL = 1 << 12  # elements
 

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, get_args
 
 import numpy as np
@@ -161,6 +161,11 @@ def completed(
     if given[0] is None:
         given[0] = array_module(like).zeros(first_shape, dtype)
     return given
+
+
+def only_needed(gradients: Iterable[Array | None], needs: Sequence[bool]) -> list[Array | None]:
+    """What a `Backward` returns, for a body that works out all its gradients together."""
+    return [g if need else None for g, need in zip(gradients, needs, strict=True)]
 
 
 def _on_device_of(

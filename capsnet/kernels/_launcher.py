@@ -5,7 +5,7 @@ float would silently give wrong numbers. Every kernel here therefore has one for
 
     template <class T, ...> __global__ void name(const T* inputs..., T* outputs..., scalars...)
 
-with scalars of type `Index`, `T` or `bool`, and `Kernel.launch` makes the arguments fit it.
+with scalars of type `Index`, `T` or `bool`, and `CudaKernel.launch` makes the arguments fit it.
 An array is dense, unless it is marked `Strided`.
 """
 
@@ -46,7 +46,7 @@ class Strided:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class CudaKernel:
     """A `__global__` function template, and the file under kernels/ that defines it."""
 
     path: str
@@ -163,7 +163,7 @@ def _lines_of(path: str, seen: set[str]) -> list[str]:
 
 @cache
 def _instantiate(
-    cupy: Any, kernel: Kernel, c_type: str, template: tuple[TemplateArgument, ...]
+    cupy: Any, kernel: CudaKernel, c_type: str, template: tuple[TemplateArgument, ...]
 ) -> Any:
     """A RawKernel, which loads itself on each device. Threads that race here only compile twice."""
     name = f"{kernel.name}<{', '.join([c_type, *map(_in_cpp, template)])}>"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from capsnet.context import Array, array_module
 from capsnet.kernels import _backend, _launcher
-from capsnet.kernels._kernel import Backward, Kernel, check_shape
+from capsnet.kernels._kernel import Backward, Kernel, check_shape, only_needed
 from capsnet.kernels._memory import contiguous, empty
 from capsnet.kernels._threads import free_threads
 
@@ -34,7 +34,7 @@ def lstm_gates(differentiable: bool, /, sums: Array, memory: Array) -> tuple[Sta
         given = [g if g is None else contiguous(g) for g in gradients]
         found = empty(sums.shape, sums), empty(memory.shape, memory)
         run("lstm_gates_gradient", (*inputs, *given), found)
-        return [g if need else None for g, need in zip(found, needs, strict=True)]
+        return only_needed(found, needs)
 
     return states, backward
 
@@ -45,7 +45,7 @@ def _call(name: str, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
 
 def _launch(name: str, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
     memory = inputs[1]
-    _launcher.Kernel("lstm/step.cu", name).launch(
+    _launcher.CudaKernel("lstm/step.cu", name).launch(
         blocks=_launcher.ceil_div(memory.size, _THREADS),
         threads=_THREADS,
         inputs=inputs,

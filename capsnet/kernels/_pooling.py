@@ -4,17 +4,16 @@ from collections.abc import Callable, Sequence
 
 from capsnet.context import Array, is_gpu_array
 from capsnet.kernels import _backend
+from capsnet.kernels._conv.geometry import IMAGE_ORDER
 from capsnet.kernels._memory import contiguous, empty
 from capsnet.kernels._threads import free_threads
-
-_IMAGE_ORDER = (2, 3, 0, 1)  # undoes itself
 
 
 def runs_native(x: Array) -> bool:
     """Whether `max_pool` takes `x`. On a CPU, reports the choice."""
     if is_gpu_array(x):
         return False
-    tuned = x.size > 0 and x.dtype.char in "fd" and x.transpose(_IMAGE_ORDER).flags.c_contiguous
+    tuned = x.size > 0 and x.dtype.char in "fd" and x.transpose(IMAGE_ORDER).flags.c_contiguous
     return _backend.pick_body("max_pool", x, tuned=tuned) == "native"
 
 
@@ -30,7 +29,7 @@ def max_pool(
     _backend.native().max_pool(pixels, y, *window, free_threads())
 
     def images(stored: Array) -> Array:
-        return stored.reshape(*stored.shape[:2], N, C).transpose(_IMAGE_ORDER)
+        return stored.reshape(*stored.shape[:2], N, C).transpose(IMAGE_ORDER)
 
     def gradient(g: Array) -> Array:
         given, gx = _pixels(g.astype(y.dtype, copy=False)), empty(pixels.shape, y)
@@ -42,4 +41,4 @@ def max_pool(
 
 def _pixels(images: Array) -> Array:
     """(H, W, N · C)."""
-    return contiguous(images.transpose(_IMAGE_ORDER)).reshape(*images.shape[2:], -1)
+    return contiguous(images.transpose(IMAGE_ORDER)).reshape(*images.shape[2:], -1)

@@ -9,7 +9,7 @@ from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.errors import InputError
 from capsnet.kernels import _backend
 from capsnet.kernels._memory import empty
-from capsnet.kernels._threads import each, free_threads, in_task, one_blas_thread, split
+from capsnet.kernels._threads import each, even_tasks, free_threads, in_task, one_blas_thread, split
 
 # In multiply-adds. BLAS libraries keep a small product on the calling thread by themselves.
 _SMALL_PRODUCT = 1 << 17
@@ -56,8 +56,7 @@ def multiply(a: Array, b: Array, out: Array, *, add: bool = False) -> None:
     a, b, out = (m if m.ndim == 3 else m[None] for m in (a, b, out))
     (count, m, n), k = out.shape, a.shape[2]
     work = count * (m * n * k + _ACCESS_COST * (m * k + k * n + m * n))
-    # A power of two shares out evenly on most machines.
-    tasks = min(_MOST_TASKS, 1 << max(0, (work // _SMALLEST_TASK).bit_length() - 1))
+    tasks = min(_MOST_TASKS, even_tasks(work // _SMALLEST_TASK))
 
     def matrices(part: slice) -> None:
         product(a[part] if len(a) > 1 else a, b[part] if len(b) > 1 else b, out[part], add=add)

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 
 from capsnet.context import Array, array_module
 from capsnet.kernels._backend import pick_body
-from capsnet.kernels._launcher import Kernel
+from capsnet.kernels._launcher import CudaKernel
 from capsnet.kernels._updates import Update, apply
 
-_KERNEL = Kernel("updates/sgd.cu", "sgd_update")
+_KERNEL = CudaKernel("updates/sgd.cu", "sgd_update")
 
 
 def sgd_update(

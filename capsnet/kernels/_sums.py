@@ -1,6 +1,9 @@
-"""Sums over several axes that keep their accuracy in any memory layout."""
+"""Sums that keep their accuracy in any memory layout, and their order on a GPU."""
 
 from capsnet.context import Array, is_gpu_array
+from capsnet.kernels._launcher import WARP, CudaKernel, ceil_div
+
+_SUM_ROWS = CudaKernel("common/sum_rows.cu", "sum_rows")
 
 _FEW = 4096  # elements, whose sum cannot drift far
 
@@ -23,3 +26,16 @@ def total(x: Array, axes: tuple[int, ...]) -> Array:
 def _is_one_run(x: Array, axes: tuple[int, ...]) -> bool:
     """Whether each sum's terms lie side by side, so that NumPy adds them pairwise."""
     return x.flags.c_contiguous and min(axes) == x.ndim - len(axes)
+
+
+def cuda_sum_rows(rows: Array, out: Array, *, threads: int, add: bool = False) -> None:
+    """Set `out` to the sum of the rows of its size that `rows` holds, or `add` that to it."""
+    _SUM_ROWS.launch(
+        add,
+        blocks=ceil_div(out.size, WARP),
+        threads=threads,
+        inputs=(rows,),
+        outputs=(out,),
+        scalars=(rows.size // out.size, out.size),
+        shared_bytes=threads * out.itemsize,
+    )

@@ -41,6 +41,11 @@ def split(length: int, count: int, *, multiple: int = 1) -> list[slice]:
     return [slice(start, stop) for start, stop in zip([0, *edges], edges, strict=False)]
 
 
+def even_tasks(most: int) -> int:
+    """The largest power of two up to `most`, or 1. So many share out evenly on most machines."""
+    return 1 << max(0, most.bit_length() - 1)
+
+
 def in_task() -> bool:
     """Whether the work has been shared out already, so that cutting it further gains nothing."""
     return _in_task.get()

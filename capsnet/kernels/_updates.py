@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from capsnet.context import Array, array_module, context_of, to_context
-from capsnet.kernels._launcher import Kernel, ceil_div, is_dense, runs_cuda
+from capsnet.kernels._launcher import CudaKernel, ceil_div, is_dense, runs_cuda
 from capsnet.kernels._memory import in_pieces
 
 Item = TypeVar("Item")
@@ -33,7 +33,7 @@ def apply(
     gate: Array | None,
     rescale: float,
     update_all: UpdateAll,
-    kernel: Kernel,
+    kernel: CudaKernel,
     settings: Sequence[float],
     *,
     slots: int,
@@ -87,7 +87,11 @@ def _update_through_gate(
 
 
 def _launch(
-    kernel: Kernel, group: list[Update], gate: Array | None, settings: Sequence[float], slots: int
+    kernel: CudaKernel,
+    group: list[Update],
+    gate: Array | None,
+    settings: Sequence[float],
+    slots: int,
 ) -> None:
     weights, grads, *states = zip(*(update.arrays for update in group), strict=True)
     sizes = [weight.size for weight in weights]

@@ -138,8 +138,8 @@ def test_that_comparison_notices_a_kernel_that_does_nothing(standin, monkeypatch
         if kernel.name != name:
             launch(kernel, *template, **arguments)
 
-    launch = _launcher.Kernel.launch
-    monkeypatch.setattr(_launcher.Kernel, "launch", unless_named)
+    launch = _launcher.CudaKernel.launch
+    monkeypatch.setattr(_launcher.CudaKernel, "launch", unless_named)
     with pytest.raises(AssertionError):
         compare_with_numpy(standin.cupy, monkeypatch)
 

@@ -9,7 +9,7 @@ import pytest
 from capsnet import context, kernels
 from capsnet.kernels import _launcher
 
-SUM_ROWS = _launcher.Kernel("common/sum_rows.cu", "sum_rows")
+SUM_ROWS = _launcher.CudaKernel("common/sum_rows.cu", "sum_rows")
 ROWS = np.arange(15.0, dtype=np.float32).reshape(3, 5)
 
 

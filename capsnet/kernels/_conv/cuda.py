@@ -3,19 +3,19 @@
 from math import prod
 
 from capsnet.context import Array
-from capsnet.kernels._launcher import WARP, Kernel, Strided, ceil_div, ceil_power_of_two
+from capsnet.kernels._launcher import WARP, CudaKernel, Strided, ceil_div, ceil_power_of_two
 from capsnet.kernels._memory import empty
+from capsnet.kernels._sums import cuda_sum_rows
 
 MOST_SIDE = 24
 """The longest side of a transform's matrix. A longer one would not fit in shared memory."""
 
-_COPY_PATCHES = Kernel("conv/patches.cu", "copy_patches")
-_ADD_PATCHES = Kernel("conv/patches.cu", "add_patches")
-_EPILOGUE = Kernel("conv/epilogue.cu", "epilogue")
-_EPILOGUE_GRADIENT = Kernel("conv/epilogue.cu", "epilogue_gradient")
-_TRANSFORM = Kernel("conv/transform.cu", "transform")
-_TRANSPOSE = Kernel("conv/transpose.cu", "transpose")
-_SUM_ROWS = Kernel("common/sum_rows.cu", "sum_rows")
+_COPY_PATCHES = CudaKernel("conv/patches.cu", "copy_patches")
+_ADD_PATCHES = CudaKernel("conv/patches.cu", "add_patches")
+_EPILOGUE = CudaKernel("conv/epilogue.cu", "epilogue")
+_EPILOGUE_GRADIENT = CudaKernel("conv/epilogue.cu", "epilogue_gradient")
+_TRANSFORM = CudaKernel("conv/transform.cu", "transform")
+_TRANSPOSE = CudaKernel("conv/transpose.cu", "transpose")
 
 # As in those files.
 _THREADS = 256
@@ -79,15 +79,7 @@ def epilogue_gradient(gy: Array, gate: Array | None, gsums: Array, gbias: Array)
         outputs=(Strided(gsums), totals),
         scalars=(*gy.shape, gate is not None),
     )
-    _SUM_ROWS.launch(
-        True,
-        blocks=strips,
-        threads=_THREADS,
-        inputs=(totals,),
-        outputs=(gbias,),
-        scalars=totals.shape,
-        shared_bytes=_THREADS * gy.itemsize,
-    )
+    cuda_sum_rows(totals, gbias, threads=_THREADS, add=True)
 
 
 def _epilogue_grid(block: Array) -> Pair:

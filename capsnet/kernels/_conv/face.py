@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from capsnet.context import Array, is_gpu_array
 from capsnet.kernels import _backend
 from capsnet.kernels._conv.epilogue import gated
-from capsnet.kernels._conv.geometry import Axis, Geometry
+from capsnet.kernels._conv.geometry import IMAGE_ORDER, Axis, Geometry
 from capsnet.kernels._conv.plan import Convolver, plan
 from capsnet.kernels._kernel import Backward, Kernel, check_shape
 from capsnet.kernels._memory import contiguous
@@ -15,7 +15,6 @@ WEIGHT_ORDER = (2, 3, 1, 0)
 """A weight whose axes lie in memory in this order is used without a copy."""
 
 _WEIGHT_AXES = (3, 2, 0, 1)  # undoes WEIGHT_ORDER
-_IMAGE_ORDER = (2, 3, 0, 1)  # undoes itself
 
 Pair = Sequence[int]
 
@@ -37,7 +36,7 @@ def convolution(
 ) -> tuple[Array, Backward]:
     """Cross-correlate `x` (N, C, H, W) with `weight` (K, C / groups, h, w), and add `bias` (K,).
 
-    `relu` applies that function in the same pass. `method="direct"` rules out Toom-Cook.
+    `relu` applies that in the same pass. `method="direct"` rules out Winograd and Toom-Cook.
     """
     _check_options("convolution", x, weight, strides, padding, dilation, groups)
     (N, C, *sizes), (K, per_group, *taps) = x.shape, weight.shape
@@ -52,16 +51,16 @@ def convolution(
             "Use a smaller kernel or more padding."
         )
     convolver = _convolver(Geometry(rows, columns, N, C, K, groups), x, method)
-    x, w = x.transpose(_IMAGE_ORDER), contiguous(weight.transpose(WEIGHT_ORDER))
+    x, w = x.transpose(IMAGE_ORDER), contiguous(weight.transpose(WEIGHT_ORDER))
     y = convolver.forward(x, w, bias, relu=relu)
     gate = y if relu else None
 
     def backward(gradients: Sequence[Array], needs: Sequence[bool]) -> Sequence[Array | None]:
-        gy = gradients[0].transpose(_IMAGE_ORDER)
+        gy = gradients[0].transpose(IMAGE_ORDER)
         gx, gw, gbias = convolver.backward(x, w, gy, *needs, gate=gate)
-        return _shaped(gx, _IMAGE_ORDER), _shaped(gw, _WEIGHT_AXES), gbias
+        return _shaped(gx, IMAGE_ORDER), _shaped(gw, _WEIGHT_AXES), gbias
 
-    return y.transpose(_IMAGE_ORDER), backward
+    return y.transpose(IMAGE_ORDER), backward
 
 
 @Kernel
@@ -89,17 +88,17 @@ def deconvolution(
     _check_pair("deconvolution", "output_padding", output_padding, least=0)
     rows, columns = map(_transposed_axis, sizes, taps, strides, padding, dilation, output_padding)
     convolver = _convolver(Geometry(rows, columns, N, per_group * groups, K, groups), x, method)
-    x, w = x.transpose(_IMAGE_ORDER), contiguous(weight.transpose(WEIGHT_ORDER))
+    x, w = x.transpose(IMAGE_ORDER), contiguous(weight.transpose(WEIGHT_ORDER))
     y = convolver.transposed(x, w, bias, relu=relu)
     gate = y if relu else None
 
     def backward(gradients: Sequence[Array], needs: Sequence[bool]) -> Sequence[Array | None]:
-        gy, gbias = gated(gradients[0].transpose(_IMAGE_ORDER), gate, needs[2])
+        gy, gbias = gated(gradients[0].transpose(IMAGE_ORDER), gate, needs[2])
         gx = convolver.forward(gy, w) if needs[0] else None
         gw = convolver.backward(gy, w, x, False, True, False)[1] if needs[1] else None
-        return _shaped(gx, _IMAGE_ORDER), _shaped(gw, _WEIGHT_AXES), gbias
+        return _shaped(gx, IMAGE_ORDER), _shaped(gw, _WEIGHT_AXES), gbias
 
-    return _shaped(y, _IMAGE_ORDER), backward
+    return _shaped(y, IMAGE_ORDER), backward
 
 
 def _transposed_axis(

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+IMAGE_ORDER = (2, 3, 0, 1)
+"""From an image's shape (N, C, H, W) to the order of its axes in memory. It undoes itself."""
+
 
 @dataclass(frozen=True)
 class Axis:

@@ -7,7 +7,7 @@ from capsnet.kernels import _backend
 from capsnet.kernels._conv.epilogue import gated
 from capsnet.kernels._conv.geometry import Geometry
 from capsnet.kernels._memory import contiguous, empty
-from capsnet.kernels._threads import free_threads
+from capsnet.kernels._threads import even_tasks, free_threads
 
 _FEWEST_CHANNELS = 16  # that fill a vector
 _BAND_ROWS = 128  # of the weight's gradient: each band reads the whole of the result's gradient
@@ -68,10 +68,10 @@ class Implicit:
         transposed = self.geometry.groups == 1 and min(C, _FEWEST_CHANNELS) > K
         source, target, channels = (g, x, (K, C)) if transposed else (x, g, (C, K))
         tasks = min(_MOST_TASKS, 1 + g.size * height * width * C // _SMALLEST_TASK)
-        bands = _power_of_two(min(tasks, height * width * channels[0] // _BAND_ROWS))
+        bands = even_tasks(min(tasks, height * width * channels[0] // _BAND_ROWS))
         pixels, size = math.prod(target.shape[:2]), height * width * C * K
         for_accuracy = min(pixels // _LONGEST_SUM, _MOST_IN_PARTS // size)
-        count = _power_of_two(min(pixels, max(tasks // bands, for_accuracy)))
+        count = even_tasks(min(pixels, max(tasks // bands, for_accuracy)))
         parts = empty((count, height, width, *channels), g)
         _backend.native().convolve_gradient(
             source, target, parts, self._steps, transposed, bands, free_threads()
@@ -84,7 +84,7 @@ class Implicit:
         tasks = min(_MOST_TASKS, 1 + x.size // _SMALLEST_PASS)
         sums = math.prod(g.shape[:2]) * math.ceil(g.shape[2] / _DEPTHWISE_EXAMPLES)
         for_accuracy = min(sums // _LONGEST_SUM, _MOST_IN_PARTS // (height * width * C))
-        parts = empty((_power_of_two(min(sums, max(tasks, for_accuracy))), height, width, C), g)
+        parts = empty((even_tasks(min(sums, max(tasks, for_accuracy))), height, width, C), g)
         _backend.native().depthwise_gradient(x, g, parts, self._steps, free_threads())
         return parts.sum(axis=0)[:, :, None]
 
@@ -93,8 +93,3 @@ def _swap_channels(w: Array, groups: int) -> Array:
     """(h, w, C / groups, K) as (h, w, K / groups, C)."""
     by_group = w.reshape(*w.shape[:3], groups, -1).swapaxes(2, 4)
     return by_group.reshape(*by_group.shape[:3], -1)
-
-
-def _power_of_two(limit: int) -> int:
-    """The largest up to `limit`, or 1."""
-    return 1 << max(0, limit.bit_length() - 1)

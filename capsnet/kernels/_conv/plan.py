@@ -16,7 +16,7 @@ from capsnet.kernels._conv.im2col import Im2col
 from capsnet.kernels._conv.implicit import Implicit
 from capsnet.kernels._conv.toom import ToomCook, count_points, possible_tiles
 from capsnet.kernels._conv.winograd import Winograd, possible_points
-from capsnet.kernels._threads import cut
+from capsnet.kernels._threads import cut, even_tasks
 
 MOST_SCRATCH = 96 << 20
 """Elements of scratch, over all streams. The weight's transforms and gradients come on top."""
@@ -192,7 +192,7 @@ def _block_tiles(geometry: Geometry, method: Method, on_gpu: bool) -> tuple[int,
     )
     if streams < _FEWEST_STREAMS:
         return max(1, MOST_SCRATCH // method.scratch_per_tile), 1
-    return tiles, 1 << (streams.bit_length() - 1)
+    return tiles, even_tasks(streams)
 
 
 def cut_into_blocks(geometry: Geometry, method: Method, on_gpu: bool = False) -> Blocks:

@@ -8,7 +8,7 @@ from capsnet.kernels._conv.blocks import sum_parts
 from capsnet.kernels._conv.epilogue import finished
 from capsnet.kernels._conv.geometry import Axis, Geometry
 from capsnet.kernels._memory import contiguous, empty
-from capsnet.kernels._threads import free_threads
+from capsnet.kernels._threads import even_tasks, free_threads
 
 _POINTS = 4, 6, 8
 _BLOCK_TILES = 48  # as in the C++
@@ -39,7 +39,7 @@ class Winograd:
         self.tile = tile_size(axes[0], points[0]), tile_size(axes[1], points[1])
         self.tiles = geometry.batch * math.prod(geometry.count_tiles(self.tile))
         most = min(_MOST_TASKS, geometry.batch // _TASK_EXAMPLES, self.tiles // _TASK_TILES)
-        self.tasks = min(geometry.batch, 1 << (max(_FEWEST_TASKS, most).bit_length() - 1))
+        self.tasks = min(geometry.batch, even_tasks(max(_FEWEST_TASKS, most)))
         self._steps = [*(a.stride for a in axes), *(a.padding for a in axes), *points]
 
     def forward(

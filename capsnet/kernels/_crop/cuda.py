@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from capsnet.context import Array
 from capsnet.kernels._crop.problem import Crop, as_volumes
 from capsnet.kernels._kernel import Backward
-from capsnet.kernels._launcher import WARP, Kernel, Strided, ceil_div, dense
+from capsnet.kernels._launcher import WARP, CudaKernel, Strided, ceil_div, dense
 from capsnet.kernels._memory import empty
 
-_CROP = Kernel("crop/crop.cu", "soft_crop")
-_SPREAD = Kernel("crop/gradients.cu", "spread_axis")
-_POSE = Kernel("crop/gradients.cu", "pose_gradient")
+_CROP = CudaKernel("crop/crop.cu", "soft_crop")
+_SPREAD = CudaKernel("crop/gradients.cu", "spread_axis")
+_POSE = CudaKernel("crop/gradients.cu", "pose_gradient")
 
 _THREADS = 128
 _SHARING = 8  # elements that a thread of spread_axis takes, where they have the same weights

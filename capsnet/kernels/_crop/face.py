@@ -2,13 +2,10 @@
 
 import operator
 from collections.abc import Sequence
-from functools import cache
-from importlib import import_module
 from numbers import Real
-from typing import Any
 
 from capsnet.context import Array, is_gpu_array
-from capsnet.kernels._backend import Body, pick_body
+from capsnet.kernels._backend import load_body, pick_body
 from capsnet.kernels._crop.problem import Crop
 from capsnet.kernels._kernel import Backward, Kernel, check_shape
 
@@ -45,7 +42,9 @@ def soft_crop(
         raise ValueError(f"soft_crop: cutoff must be a positive number of σ, got {cutoff!r}")
     crop = Crop(image, location, scale, size, min(float(cutoff), _WIDEST_CUTOFF))
     tuned = image.size > 0 and (is_gpu_array(image) or image.flags.aligned)
-    return _body(pick_body("soft_crop", image, tuned=tuned)).soft_crop(crop, differentiable)
+    return load_body(__package__, pick_body("soft_crop", image, tuned=tuned)).soft_crop(
+        crop, differentiable
+    )
 
 
 def checked_size(image_shape: Sequence[int], size: Sequence[int]) -> tuple[int, ...]:
@@ -68,9 +67,3 @@ def checked_size(image_shape: Sequence[int], size: Sequence[int]) -> tuple[int, 
             f"int{'s' * (axes > 1)}, one for each axis after (B, C), got {sides}"
         )
     return sides
-
-
-@cache
-def _body(name: Body) -> Any:
-    """The module that holds a body, loaded when it is first needed."""
-    return import_module(f"{__package__}.{name}")

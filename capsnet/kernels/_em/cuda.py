@@ -7,16 +7,16 @@ from capsnet.context import Array
 from capsnet.kernels._em.iterations import Quadratic, route
 from capsnet.kernels._em.problem import Problem
 from capsnet.kernels._kernel import Backward
-from capsnet.kernels._launcher import WARP, Kernel, ceil_div, dense
+from capsnet.kernels._launcher import CudaKernel, ceil_div, dense
 from capsnet.kernels._memory import empty, zeros
+from capsnet.kernels._sums import cuda_sum_rows
 
-_MOMENTS = Kernel("em/steps.cu", "em_moments")
-_SCORES = Kernel("em/steps.cu", "em_scores")
-_SHARE = Kernel("em/steps.cu", "em_share")
-_SHARE_GRADIENT = Kernel("em/steps.cu", "em_share_gradient")
-_POSE_GRADIENT = Kernel("em/gradients.cu", "em_pose_gradient")
-_WEIGHT_GRADIENT = Kernel("em/gradients.cu", "em_weight_gradient")
-_SUM_ROWS = Kernel("common/sum_rows.cu", "sum_rows")
+_MOMENTS = CudaKernel("em/steps.cu", "em_moments")
+_SCORES = CudaKernel("em/steps.cu", "em_scores")
+_SHARE = CudaKernel("em/steps.cu", "em_share")
+_SHARE_GRADIENT = CudaKernel("em/steps.cu", "em_share_gradient")
+_POSE_GRADIENT = CudaKernel("em/gradients.cu", "em_pose_gradient")
+_WEIGHT_GRADIENT = CudaKernel("em/gradients.cu", "em_weight_gradient")
 
 _THREADS = 128
 
@@ -64,14 +64,7 @@ class Steps:
             self._launch(_POSE_GRADIENT, gposes.size // n, inputs, (gposes,), number > 0)
             self._launch(_WEIGHT_GRADIENT, parts.size // n, inputs, (parts,), number > 0)
         gweight = empty(weight.shape, weight)
-        _SUM_ROWS.launch(
-            blocks=ceil_div(gweight.size, WARP),
-            threads=_THREADS,
-            inputs=(parts,),
-            outputs=(gweight,),
-            scalars=(parts.size // gweight.size, gweight.size),
-            shared_bytes=_THREADS * gweight.itemsize,
-        )
+        cuda_sum_rows(parts, gweight, threads=_THREADS)
         return gposes, gweight
 
     def _new_pairs(self) -> Array:
@@ -81,7 +74,7 @@ class Steps:
 
     def _launch(
         self,
-        kernel: Kernel,
+        kernel: CudaKernel,
         count: int,
         inputs: Sequence[Array],
         outputs: Sequence[Array],

@@ -1,12 +1,9 @@
 """`em_routing`: checks arguments and picks the body."""
 
 from collections.abc import Sequence
-from functools import cache
-from importlib import import_module
-from typing import Any
 
 from capsnet.context import Array
-from capsnet.kernels._backend import Body, pick_body
+from capsnet.kernels._backend import load_body, pick_body
 from capsnet.kernels._em.problem import TINY, Problem, Window
 from capsnet.kernels._kernel import Backward, Kernel, check_shape
 
@@ -55,7 +52,7 @@ def em_routing(
     _check_shapes(problem)
     _check_options(problem)
     body = pick_body("em_routing", poses, tuned=len(poses) > 0 and problem.side in _TUNED_SIDES)
-    return _body(body).em_routing(problem, bool(return_couplings))
+    return load_body(__package__, body).em_routing(problem, bool(return_couplings))
 
 
 def _check_shapes(problem: Problem) -> None:
@@ -93,9 +90,3 @@ def _check_options(problem: Problem) -> None:
             raise ValueError(f"em_routing: {name} must be above 0, got {value}")
     if problem.coordinates and problem.side < 2:
         raise ValueError("em_routing: coordinates need poses of at least 2x2, got 1x1")
-
-
-@cache
-def _body(name: Body) -> Any:
-    """The module that holds a body, loaded when it is first needed."""
-    return import_module(f"{__package__}.{name}")

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from capsnet.context import Array, array_module
 from capsnet.kernels._em.problem import TINY, Problem
-from capsnet.kernels._kernel import Backward
+from capsnet.kernels._kernel import Backward, only_needed
 
 
 class Quadratic(NamedTuple):
@@ -69,7 +69,7 @@ def route(
 
     def backward(gradients: Sequence[Array], needs: Sequence[bool]) -> Sequence[Array | None]:
         found = _gradients(problem, steps, shares, fits, *gradients[:2])
-        return [g if need else None for g, need in zip(found, needs, strict=True)]
+        return only_needed(found, needs)
 
     results = fits[-1].mean, fits[-1].activation, shares[-1][0]
     return tuple(each.copy() for each in results[: 2 + with_couplings]), backward

@@ -9,7 +9,7 @@ import numpy as np
 from capsnet.context import Array
 from capsnet.kernels import _backend
 from capsnet.kernels._em.problem import Problem
-from capsnet.kernels._kernel import Backward
+from capsnet.kernels._kernel import Backward, only_needed
 from capsnet.kernels._memory import contiguous, empty
 from capsnet.kernels._threads import free_threads
 
@@ -35,7 +35,7 @@ def em_routing(problem: Problem, with_couplings: bool) -> tuple[tuple[Array, ...
         found = [empty(array.shape, like) for array in inputs]
         native.em_routing_gradient(*arguments, *map(flat, gradients[:2]), *found, free_threads())
         found[2] = found[2].reshape(problem.weight.shape)
-        return [g if need else None for g, need in zip(found, needs, strict=True)]
+        return only_needed(found, needs)
 
     native.em_routing(*arguments, *map(flat, results), free_threads())
     return (*results, _couplings(problem, shares)) if with_couplings else results, backward

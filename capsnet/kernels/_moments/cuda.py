@@ -2,17 +2,17 @@
 
 from capsnet.context import Array
 from capsnet.kernels._kernel import Backward
-from capsnet.kernels._launcher import Kernel, Strided, ceil_div, dense
+from capsnet.kernels._launcher import CudaKernel, Strided, ceil_div, dense
 from capsnet.kernels._memory import empty
 from capsnet.kernels._moments.linear import Arrays, Passes, by_products
 
-_SYMMETRISE = Kernel("moments/symmetrise.cu", "symmetrise")
-_ADD_PRODUCT = Kernel("moments/remainder.cu", "add_product")
-_ADD_BIASES = Kernel("moments/remainder.cu", "add_biases")
-_UNITS = Kernel("moments/units.cu", "unit_moments")
-_UNITS_GRADIENT = Kernel("moments/units.cu", "unit_moments_gradient")
-_PAIRS = Kernel("moments/pairs.cu", "pair_moments")
-_PAIRS_GRADIENT = Kernel("moments/pairs.cu", "pair_moments_gradient")
+_SYMMETRISE = CudaKernel("moments/symmetrise.cu", "symmetrise")
+_ADD_PRODUCT = CudaKernel("moments/remainder.cu", "add_product")
+_ADD_BIASES = CudaKernel("moments/remainder.cu", "add_biases")
+_UNITS = CudaKernel("moments/units.cu", "unit_moments")
+_UNITS_GRADIENT = CudaKernel("moments/units.cu", "unit_moments_gradient")
+_PAIRS = CudaKernel("moments/pairs.cu", "pair_moments")
+_PAIRS_GRADIENT = CudaKernel("moments/pairs.cu", "pair_moments_gradient")
 
 _SIDE = 16
 _THREADS = _SIDE * _SIDE

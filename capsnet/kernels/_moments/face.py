@@ -1,13 +1,10 @@
 """`linear_moments`, `relu_moments` and `heaviside_moments`: check arguments and pick the body."""
 
 from collections.abc import Sequence
-from functools import cache
-from importlib import import_module
-from typing import Any
 
 from capsnet.context import Array, context_of
 from capsnet.errors import InputError
-from capsnet.kernels._backend import Body, pick_body
+from capsnet.kernels._backend import load_body, pick_body
 from capsnet.kernels._capacity import memory_size
 from capsnet.kernels._kernel import Backward, Kernel, check_shape
 from capsnet.kernels._memory import zeros
@@ -52,7 +49,7 @@ def linear_moments(
         # The symmetric input, its product with M, and the result before and after its layout.
         count = full_input * I * I + (cov is not None) * O * I + full * 2 * O * O
         _check_room("linear_moments", mean, max(full_input * I, full * O), B * count)
-    body = _body(pick_body("linear_moments", mean, tuned=B * I * O > 0))
+    body = load_body(__package__, pick_body("linear_moments", mean, tuned=B * I * O > 0))
     return body.linear(layer, full)
 
 
@@ -83,7 +80,7 @@ def _activate(kernel: str, mean: Array, cov: Array, *, step: bool) -> tuple[Mome
         _check_room(kernel, mean, mean.shape[1], 2 * cov.size)
     elif not mean.flags.c_contiguous and mean.flags.f_contiguous:
         return _transposed(*_activate(kernel, mean.T, cov.T, step=step))
-    body = _body(pick_body(kernel, mean, tuned=mean.size > 0))
+    body = load_body(__package__, pick_body(kernel, mean, tuned=mean.size > 0))
 
     def backward(gradients: Sequence[Array], needs: Sequence[bool]) -> Sequence[Array | None]:
         gmean, gcov = gradients
@@ -144,9 +141,3 @@ def _check_room(kernel: str, mean: Array, units: int, elements: int) -> None:
             f"{needed / 1e9:,.1f} GB, but {ctx} has {limit / 1e9:,.1f} GB of memory. "
             "Use a diagonal covariance (full=False), fewer units or a smaller batch."
         )
-
-
-@cache
-def _body(name: Body) -> Any:
-    """The module that holds a body, loaded when it is first needed."""
-    return import_module(f"{__package__}.{name}")

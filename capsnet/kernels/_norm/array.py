@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from capsnet.context import Array, array_module
-from capsnet.kernels._kernel import Backward
+from capsnet.kernels._kernel import Backward, only_needed
 from capsnet.kernels._sums import total
 
 
@@ -45,7 +45,7 @@ def batch_norm(
             g -= normal * (ggamma / count)
         g *= scale * inverse
         found = g, ggamma.reshape(-1), gbeta.reshape(-1), None, None
-        return [each if need else None for each, need in zip(found, needs, strict=True)]
+        return only_needed(found, needs)
 
     return (y, mean.reshape(-1), var.reshape(-1)), backward
 

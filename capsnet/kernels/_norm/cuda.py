@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from capsnet.context import Array
-from capsnet.kernels._launcher import WARP, Kernel, ceil_div
+from capsnet.kernels._launcher import WARP, CudaKernel, ceil_div
 from capsnet.kernels._memory import empty
+from capsnet.kernels._sums import cuda_sum_rows
 
-_MOMENTS = Kernel("norm/batch_norm.cu", "batch_moments")
-_STATISTICS = Kernel("norm/batch_norm.cu", "batch_statistics")
-_NORMALISE = Kernel("norm/batch_norm.cu", "batch_norm")
-_SUMS = Kernel("norm/batch_norm.cu", "batch_norm_sums")
-_GRADIENT = Kernel("norm/batch_norm.cu", "batch_norm_gradient")
-_SUM_ROWS = Kernel("common/sum_rows.cu", "sum_rows")
+_MOMENTS = CudaKernel("norm/batch_norm.cu", "batch_moments")
+_STATISTICS = CudaKernel("norm/batch_norm.cu", "batch_statistics")
+_NORMALISE = CudaKernel("norm/batch_norm.cu", "batch_norm")
+_SUMS = CudaKernel("norm/batch_norm.cu", "batch_norm_sums")
+_GRADIENT = CudaKernel("norm/batch_norm.cu", "batch_norm_gradient")
 
 # As in that file.
 _THREADS = 256
@@ -49,20 +49,13 @@ def gradient(
 ) -> None:
     partial = empty((_grid(inputs[0])[0], sums.size), sums)
     _over_rows(_SUMS, inputs, partial, epsilon, activation)
-    _SUM_ROWS.launch(
-        blocks=ceil_div(sums.size, WARP),
-        threads=_THREADS,
-        inputs=(partial,),
-        outputs=(sums,),
-        scalars=partial.shape,
-        shared_bytes=_THREADS * sums.itemsize,
-    )
+    cuda_sum_rows(partial, sums, threads=_THREADS)
     if gx is not None:
         _over_rows(_GRADIENT, (*inputs, sums if own else None), gx, epsilon, activation)
 
 
 def _over_rows(
-    kernel: Kernel, inputs: Sequence[Array], output: Array, epsilon: float, activation: int
+    kernel: CudaKernel, inputs: Sequence[Array], output: Array, epsilon: float, activation: int
 ) -> None:
     x = inputs[0]
     kernel.launch(

@@ -3,20 +3,20 @@
 from math import prod
 
 from capsnet.context import Array, array_module
-from capsnet.kernels._launcher import WARP, Kernel, ceil_div, ceil_power_of_two, dense
+from capsnet.kernels._launcher import WARP, CudaKernel, ceil_div, ceil_power_of_two, dense
 from capsnet.kernels._routing.cuda_plan import padded_dim, plan_gradient, plan_sweep
 from capsnet.kernels._routing.problem import Gradients, Needs, Problem, Routed
+from capsnet.kernels._sums import cuda_sum_rows
 
-_SQUASH = Kernel("routing/squash.cu", "squash")
-_SQUASH_GRADIENT = Kernel("routing/squash.cu", "squash_gradient")
-_PACK_WEIGHT = Kernel("routing/weights.cu", "pack_weight")
-_UNPACK_WEIGHT = Kernel("routing/weights.cu", "unpack_weight")
-_SWEEP = Kernel("routing/sweep.cu", "sweep")
-_FINISH_ROUND = Kernel("routing/finish.cu", "finish_round")
-_FINISH_ROUND_GRADIENT = Kernel("routing/finish.cu", "finish_round_gradient")
-_VOTES_GRADIENT = Kernel("routing/gradient.cu", "votes_gradient")
-_LAYER_GRADIENT = Kernel("routing/gradient.cu", "layer_gradient")
-_SUM_ROWS = Kernel("common/sum_rows.cu", "sum_rows")
+_SQUASH = CudaKernel("routing/squash.cu", "squash")
+_SQUASH_GRADIENT = CudaKernel("routing/squash.cu", "squash_gradient")
+_PACK_WEIGHT = CudaKernel("routing/weights.cu", "pack_weight")
+_UNPACK_WEIGHT = CudaKernel("routing/weights.cu", "unpack_weight")
+_SWEEP = CudaKernel("routing/sweep.cu", "sweep")
+_FINISH_ROUND = CudaKernel("routing/finish.cu", "finish_round")
+_FINISH_ROUND_GRADIENT = CudaKernel("routing/finish.cu", "finish_round_gradient")
+_VOTES_GRADIENT = CudaKernel("routing/gradient.cu", "votes_gradient")
+_LAYER_GRADIENT = CudaKernel("routing/gradient.cu", "layer_gradient")
 
 _THREADS = 256
 _FINISH_THREADS = 64  # (B, J, P) is small, and small blocks spread it over more multiprocessors
@@ -31,7 +31,7 @@ def squash_gradient(s: Array, g: Array, axis: int) -> Array:
     return _along_axis(_SQUASH_GRADIENT, axis, s, g)
 
 
-def _along_axis(kernel: Kernel, axis: int, *inputs: Array) -> Array:
+def _along_axis(kernel: CudaKernel, axis: int, *inputs: Array) -> Array:
     shape = inputs[0].shape
     outer, length, inner = prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
     width = 4 if inner == 1 and length % 4 == 0 else 1
@@ -183,7 +183,7 @@ class _Routing:
         )
 
     def _finish(
-        self, kernel: Kernel, inputs: tuple[Array, ...], outputs: tuple[Array, ...], parts: int
+        self, kernel: CudaKernel, inputs: tuple[Array, ...], outputs: tuple[Array, ...], parts: int
     ) -> None:
         B, _, J, D, _ = self.sizes
         kernel.launch(
@@ -233,12 +233,5 @@ class _Routing:
             return rows[0]
         total = self._empty(*rows.shape[1:])
         threads = WARP * min(16, ceil_div(len(rows), 4))
-        _SUM_ROWS.launch(
-            blocks=ceil_div(total.size, WARP),
-            threads=threads,
-            inputs=(rows,),
-            outputs=(total,),
-            scalars=(len(rows), total.size),
-            shared_bytes=threads * rows.itemsize,
-        )
+        cuda_sum_rows(rows, total, threads=threads)
         return total

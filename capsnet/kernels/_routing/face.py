@@ -1,14 +1,13 @@
 """`squash`, `dynamic_routing` and `route_votes`: check the arguments and pick the body."""
 
 from collections.abc import Sequence
-from importlib import import_module
 from numbers import Integral
 from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
 from capsnet.context import Array
-from capsnet.kernels._backend import pick_body
+from capsnet.kernels._backend import load_body, pick_body
 from capsnet.kernels._kernel import Backward, Kernel, check_shape
 from capsnet.kernels._routing.problem import Needs, Problem
 
@@ -99,5 +98,4 @@ def _route(kernel: str, problem: Problem) -> tuple[Any, Backward]:
 
 
 def _body(kernel: str, like: Array, *, tuned: bool = True) -> Any:
-    """The module that holds the body. The CUDA one is loaded only when it is first needed."""
-    return import_module(f"{__package__}.{pick_body(kernel, like, tuned=tuned)}")
+    return load_body(__package__, pick_body(kernel, like, tuned=tuned))

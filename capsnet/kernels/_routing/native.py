@@ -8,7 +8,7 @@ from capsnet.kernels import _backend
 from capsnet.kernels._memory import contiguous, empty
 from capsnet.kernels._routing.iterations import Term, iterate
 from capsnet.kernels._routing.problem import Needs, Problem, Routed
-from capsnet.kernels._threads import cut, each, free_threads
+from capsnet.kernels._threads import cut, each, even_tasks, free_threads
 
 _SQUASH_TASK = 1 << 17  # elements
 _SMALLEST_TASK = 1 << 20  # multiply-adds
@@ -42,7 +42,7 @@ def _in_one_piece(function: Callable[..., None], *capsules: Array) -> Array:
 
 
 def route(problem: Problem) -> Routed:
-    return Routed(*iterate(problem, _Passes(problem)))
+    return iterate(problem, _Passes(problem))
 
 
 class _Passes:
@@ -58,7 +58,7 @@ class _Passes:
         self.factor_shape = (-(-B // lanes), I, J, lanes)
         work_per_input = self.factor_shape[0] * lanes * J * D * (K + 4)
         most = min(_MOST_TASKS, I // _FEWEST_INPUTS, I * work_per_input // _SMALLEST_TASK)
-        self.tasks = 1 << max(0, most.bit_length() - 1)  # a power of two shares out evenly
+        self.tasks = even_tasks(most)
 
     def squash(self, s: Array) -> Array:
         return _in_one_piece(self.native.squash, s)
