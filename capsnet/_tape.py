@@ -27,6 +27,10 @@ class _State(threading.local):
     # Counts the times recording was switched on, to tell one recording from the next.
     take = 0
 
+    def set_recording(self, recording: bool) -> None:
+        self.take += recording and not self.recording
+        self.recording = recording
+
 
 state = _State()
 
@@ -42,8 +46,7 @@ class Scope:
     def __enter__(self) -> None:
         self._outer.append((state.recording, state.training))
         if self._recording is not None:
-            state.take += self._recording and not state.recording
-            state.recording = self._recording
+            state.set_recording(self._recording)
         if self._training is not None:
             state.training = self._training
 

@@ -19,6 +19,8 @@ __all__ = [
     "pause",
     "predict_mode",
     "record",
+    "set_recording",
+    "set_training",
     "train_mode",
 ]
 
@@ -54,6 +56,19 @@ def is_recording() -> bool:
 def is_training() -> bool:
     """Whether this thread is in training mode."""
     return state.training
+
+
+def set_recording(is_recording: bool) -> bool:
+    """Switch this thread's recording on or off without a scope. Returns what it was."""
+    before = state.recording
+    state.set_recording(bool(is_recording))
+    return before
+
+
+def set_training(train_mode: bool) -> bool:
+    """Switch this thread's training mode on or off without a scope. Returns what it was."""
+    before, state.training = state.training, bool(train_mode)
+    return before
 
 
 def _as_list(value: Any) -> list[Any]:

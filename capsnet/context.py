@@ -1,6 +1,7 @@
 """Devices, and the array module that belongs to each. CuPy is imported on first use."""
 
 import sys
+import threading
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
@@ -10,25 +11,48 @@ import numpy as np
 
 from capsnet.errors import InputError
 
-__all__ = ["Context", "cpu", "gpu", "num_gpus", "try_gpu"]
+__all__ = ["Context", "cpu", "current_context", "gpu", "num_gpus", "try_gpu"]
 
 Array: TypeAlias = Any
 """A NumPy or a CuPy array."""
 
 
-@dataclass(frozen=True)
+class _Scopes(threading.local):
+    """The devices of the `with` blocks that this thread is in, the innermost last."""
+
+    entered: tuple["Context", ...] = ()
+
+
+_scopes = _Scopes()
+
+
+@dataclass(frozen=True, init=False)
 class Context:
-    """The device that holds an array: `cpu()` or `gpu(i)`."""
+    """The device that holds an array: `cpu()` or `gpu(i)`.
+
+    Inside `with device:`, this thread's new arrays and parameters go there by default.
+    """
 
     device_type: str
-    device_id: int = 0
+    device_id: int
 
-    def __post_init__(self) -> None:
-        if self.device_type not in ("cpu", "gpu"):
-            raise ValueError(f"device_type must be 'cpu' or 'gpu', got {self.device_type!r}")
+    def __init__(self, device_type: "str | Context", device_id: int = 0) -> None:
+        if isinstance(device_type, Context):
+            device_id, device_type = device_type.device_id, device_type.device_type
+        if device_type not in ("cpu", "gpu"):
+            raise ValueError(f"device_type must be 'cpu' or 'gpu', got {device_type!r}")
+        object.__setattr__(self, "device_type", device_type)
+        object.__setattr__(self, "device_id", device_id if device_type == "gpu" else 0)
 
     def __repr__(self) -> str:
         return f"{self.device_type}({self.device_id})"
+
+    def __enter__(self) -> "Context":
+        _scopes.entered += (self,)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _scopes.entered = _scopes.entered[:-1]
 
 
 _HOST = Context("cpu")
@@ -42,6 +66,11 @@ def cpu(device_id: int = 0) -> Context:
 def gpu(device_id: int = 0) -> Context:
     """A CUDA device. Whether it exists is checked when an array is first put there."""
     return Context("gpu", device_id)
+
+
+def current_context() -> Context:
+    """The default device: that of the innermost `with device:` block, or else `cpu()`."""
+    return _scopes.entered[-1] if _scopes.entered else _HOST
 
 
 def try_gpu(device_id: int = 0) -> Context:

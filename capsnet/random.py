@@ -1,14 +1,19 @@
-"""One seed for initial weights, noise and shuffles."""
+"""One seed for initial weights, noise and shuffles, and the draws of `nd.random`."""
 
+from typing import Literal
+
+from capsnet.context import Context
 from capsnet.nd import _streams
+from capsnet.nd._creation import checked_context
+from capsnet.nd.random import multinomial, normal, randint, randn, shuffle, uniform
 
-__all__ = ["seed"]
+__all__ = ["multinomial", "normal", "randint", "randn", "seed", "shuffle", "uniform"]
 
 
-def seed(seed_state: int) -> None:
-    """Restart all random streams, on every device, from `seed_state`.
+def seed(seed_state: int, ctx: Context | Literal["all"] = "all") -> None:
+    """Restart the random streams from `seed_state`. Given a device, the others' noise goes on.
 
     Initial weights and shuffles are then the same on the CPU and a GPU; noise is not.
     NumPy's and Python's global generators are left alone.
     """
-    _streams.reseed(seed_state)
+    _streams.reseed(seed_state, None if ctx == "all" else checked_context(ctx))

@@ -103,3 +103,80 @@ def test_extreme_bits_give_ordinary_numbers(monkeypatch, bits):
     monkeypatch.setattr(_draws, "_words", lambda _, n: np.full(n, bits >> 32, np.uint32))
     assert 0 <= float(nd.random.uniform(shape=5000).max()) < 1
     assert float(nd.random.normal(shape=5000).abs().max()) < 6.8
+
+
+def test_seeding_one_device_leaves_the_noise_of_the_others():
+    def draws(*reseeding):
+        mx.random.seed(0)
+        first = float(mx.random.uniform())
+        if reseeding:
+            mx.random.seed(*reseeding)
+        return first, float(mx.random.uniform()), shuffled().asnumpy().tolist()
+
+    plain, on_gpu, on_cpu = draws(), draws(1, mx.gpu()), draws(1, mx.cpu())
+    assert on_gpu[1] == plain[1] != on_cpu[1]
+    assert plain[2] != on_gpu[2] == on_cpu[2]
+    assert on_cpu == draws(1, "all")
+
+
+def test_arrays_as_parameters_give_each_pair_its_own_law():
+    mx.random.seed(0)
+    a, b = nd.array([[-1, 5]]), nd.array([[0.5, 7]])
+    normal, uniform = nd.random.normal(a, b, 9000).asnumpy(), nd.random.uniform(a, b, 9000)
+    assert [*normal.mean(2)[0], *normal.std(2)[0]] == pytest.approx([-1, 5, 0.5, 7], rel=0.04)
+    assert [*uniform.min(2)[0].raw, *uniform.max(2)[0].raw] == pytest.approx(
+        [-1, 5, 0.5, 7], abs=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("draw", "mean", "deviation"),
+    [
+        (lambda x: nd.random.randn(*x.shape, loc=3, scale=2), 3, 2),
+        (lambda x: nd.random.normal_like(x, 3, 2), 3, 2),
+        (lambda x: nd.random.uniform_like(x, -1, 5), 2, 3**0.5),
+        (lambda x: (mx.random.normal(3, 2, out=x), x)[1], 3, 2),
+    ],
+)
+def test_other_forms_pass_their_parameters_on(draw, mean, deviation):
+    mx.random.seed(0)
+    x = draw(nd.zeros((200, 100))).asnumpy()
+    assert (x.mean(), x.std()) == pytest.approx((mean, deviation), abs=0.05)
+
+
+def test_shuffle_reorders_whole_rows_of_a_copy():
+    mx.random.seed(0)
+    x = nd.arange(40).reshape(20, 2)
+    rows = nd.random.shuffle(x).asnumpy().tolist()
+    assert rows != sorted(rows) == x.asnumpy().tolist()
+
+
+def test_multinomial_follows_each_row_and_differentiates_its_log_probability():
+    mx.random.seed(0)
+    rows = np.array([[0, 0.2, 0.8, 0], [0.5, 0, 0.1, 0.4], [0, 0, 0, 1]])
+    x = nd.array(rows)
+    x.attach_grad()
+    with autograd.record():
+        indices, logs = nd.random.multinomial(x, 5000, get_prob=True)
+    logs.backward()
+    counts = np.array([np.bincount(row, minlength=4) for row in indices.asnumpy()])
+    np.testing.assert_allclose(counts / 5000, rows, rtol=0.1)
+    np.testing.assert_allclose(np.exp(logs), np.take_along_axis(rows, indices.raw, 1), rtol=1e-6)
+    np.testing.assert_allclose(x.grad.asnumpy() * rows, counts, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("draw", "error", "message"),
+    [
+        (lambda: nd.random.normal(nd.ones(2), 1), TypeError, "two numbers or two NDArrays"),
+        (lambda: nd.random.uniform(nd.ones(2), 1), TypeError, "two numbers or two NDArrays"),
+        (lambda: nd.random.normal(nd.ones(2), nd.ones(1)), ValueError, "of one shape"),
+        (lambda: nd.random.normal(shape=3, out=nd.ones(2)), ValueError, "cannot store"),
+        (lambda: nd.random.multinomial(nd.array([-1, 2])), ValueError, "expected probabilities"),
+        (lambda: nd.random.multinomial(nd.zeros(2)), ValueError, "expected probabilities"),
+        (lambda: mx.random.seed(0, "gpu"), TypeError, "expected a device"),
+    ],
+)
+def test_bad_parameters_are_refused(draw, error, message):
+    with pytest.raises(error, match=message):
+        draw()

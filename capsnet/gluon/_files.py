@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import numpy as np
 
 from capsnet._text import printable
-from capsnet.context import Array, cpu
+from capsnet.context import Array, current_context
 from capsnet.errors import InputError
 from capsnet.gluon import _names
 from capsnet.gluon._parameter import Devices, Parameter, one_device
@@ -77,7 +77,7 @@ def assign(
     device = one_device(ctx)
     for name, parameter in parameters.items():
         if name in arrays:
-            target = device or parameter._device() or cpu()
+            target = device or parameter._device() or current_context()
             if take_dtypes and np.dtype(arrays[name].dtype).kind == "f":
                 parameter.cast(arrays[name].dtype)
             parameter.set_data(arrays[name])

@@ -8,7 +8,16 @@ import numpy as np
 
 from capsnet import init as initializers
 from capsnet import nd
-from capsnet.context import Array, Context, cpu, module_for, to_context, to_host, using
+from capsnet.context import (
+    Array,
+    Context,
+    cpu,
+    current_context,
+    module_for,
+    to_context,
+    to_host,
+    using,
+)
 from capsnet.nd import NDArray
 from capsnet.nd._array import DType, Shape
 from capsnet.nd._creation import checked_context, checked_dtype
@@ -141,7 +150,7 @@ class Parameter:
             warnings.warn(message, stacklevel=2)
             return
         initializer = initializers.create(init or self.init or default_init or "uniform")
-        device = one_device(ctx) or self._device() or cpu()
+        device = one_device(ctx) or self._device() or current_context()
         if self._shape is not None and 0 not in self._shape:
             self._fill(initializer, device)
         elif self._allow_deferred_init:
@@ -153,8 +162,9 @@ class Parameter:
             )
 
     def _fill(self, initializer: initializers.Initializer, ctx: Context) -> None:
-        values = nd.zeros(self.shape, dtype=self._dtype)
-        initializer(self.name, values)
+        with cpu():  # so that a seed gives the same weights on every device
+            values = nd.zeros(self.shape, dtype=self._dtype)
+            initializer(self.name, values)
         self._place(values.raw, ctx)
 
     def _place(self, values: Array, ctx: Context) -> None:
@@ -214,7 +224,7 @@ class Parameter:
 
     def reset_ctx(self, ctx: Devices) -> None:
         """Move to another device. Arrays fetched from `data()` before are left behind."""
-        device = one_device(ctx) or cpu()
+        device = one_device(ctx) or current_context()
         if self._deferred is not None:
             self._deferred = self._deferred[0], device
         elif self.data().context != device:

@@ -7,10 +7,10 @@ is multiplied by the number `weight` and by the array `sample_weight`, which bro
 from typing import Any
 
 from capsnet import nd
-from capsnet.context import is_gpu_array
 from capsnet.gluon._hybrid import HybridBlock
 from capsnet.nd import NDArray
-from capsnet.nd._op import check_device, checked_axis
+from capsnet.nd._op import check_device
+from capsnet.nd._softmax import pick_class
 
 __all__ = [
     "HingeLoss",
@@ -60,24 +60,6 @@ def _like(pred: NDArray, label: NDArray) -> NDArray:
     if label.size != pred.size:
         raise ValueError(f"expected labels of shape {pred.shape}, got {label.shape}")
     return label.reshape(pred.shape)
-
-
-def _pick_class(log_probabilities: NDArray, label: NDArray, axis: int) -> NDArray:
-    """Each label's entry. A bad label raises, or on a GPU, which is not waited for, gives NaN."""
-    picked = nd.pick(log_probabilities, label, axis, keepdims=True)
-    classes = log_probabilities.shape[checked_axis(axis, log_probabilities.ndim)]
-    if is_gpu_array(label.raw):
-        label = label.detach().astype(picked.dtype).reshape(picked.shape)
-        valid = label.clip(0, classes - 1) == nd.floor(label)
-        return picked * (valid / valid)
-    raw = label.raw
-    bad = ~((raw >= 0) & (raw < classes) & (raw == raw.round()))
-    if bad.any():
-        raise ValueError(
-            f"labels must be whole numbers from 0 to {classes - 1}, got {raw[bad][0]}. "
-            "For probabilities as labels, pass sparse_label=False."
-        )
-    return picked
 
 
 class L2Loss(Loss):
@@ -201,7 +183,7 @@ class SoftmaxCrossEntropyLoss(Loss):
         if not self._from_logits:
             pred = nd.log_softmax(pred, self._axis)
         if self._sparse_label:
-            likelihood = _pick_class(pred, label, self._axis)
+            likelihood = pick_class(pred, label, self._axis)
         else:
             likelihood = nd.sum(pred * _like(pred, label), self._axis, keepdims=True)
         return self._per_sample(-likelihood, sample_weight)

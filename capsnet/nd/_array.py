@@ -7,8 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from capsnet._absent import check_dense
 from capsnet._tape import Node
 from capsnet.context import Array, Context, context_of, is_gpu_array, to_host, using
+from capsnet.nd._methods import OpMethods
 
 Axes: TypeAlias = int | Sequence[int] | None
 Shape: TypeAlias = int | Sequence[int]
@@ -16,7 +18,7 @@ DType: TypeAlias = Any
 """Whatever `numpy.dtype` accepts."""
 
 
-class NDArray:
+class NDArray(OpMethods):
     """An array on the CPU or a GPU that can take part in differentiation.
 
     `NDArray(raw)` wraps a NumPy or CuPy array without a copy, and `.raw` gives it back.
@@ -55,6 +57,11 @@ class NDArray:
         return context_of(self.raw)
 
     ctx = context
+
+    @property
+    def stype(self) -> str:
+        """Always "default", which is dense."""
+        return "default"
 
     def __repr__(self) -> str:
         return f"\n{self.asnumpy()}\n<NDArray {'x'.join(map(str, self.shape))} @{self.context}>"
@@ -112,6 +119,11 @@ class NDArray:
     def copy(self) -> NDArray:
         return _copies.cast(self, self.raw.dtype)
 
+    def tostype(self, stype: str) -> NDArray:
+        """A copy. The only `stype` is "default"."""
+        check_dense(stype)
+        return self.copy()
+
     def copyto(self, other: NDArray | Context) -> NDArray:
         """Copy to a device, or into an array of the same shape on any device."""
         return _copies.copy_to(self, other)
@@ -125,8 +137,9 @@ class NDArray:
 
     # Gradients
 
-    def attach_grad(self, grad_req: str = "write") -> None:
+    def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Make this array a leaf of the graph, with a zeroed `.grad` for `backward` to fill."""
+        check_dense(stype)
         _gradients.attach(self, None, grad_req)
 
     @property
@@ -225,119 +238,8 @@ class NDArray:
 
     __hash__ = object.__hash__
 
-    # Ops as methods
-
-    @property
-    def T(self) -> NDArray:
-        return _shapes.transpose(self)
-
-    def reshape(self, *sizes: Shape, shape: Shape | None = None) -> NDArray:
-        """As `nd.reshape`; the sizes may also be given one by one."""
-        return _shapes.reshape(self, _one_or_many(sizes) if shape is None else shape)
-
-    def transpose(self, *order: Shape, axes: Sequence[int] | None = None) -> NDArray:
-        """As `nd.transpose`; the axes may also be given one by one."""
-        return _shapes.transpose(self, _one_or_many(order) if axes is None else axes)
-
-    def swapaxes(self, dim1: int = 0, dim2: int = 0) -> NDArray:
-        return _shapes.swapaxes(self, dim1, dim2)
-
-    def flatten(self) -> NDArray:
-        return _shapes.flatten(self)
-
-    def expand_dims(self, axis: int) -> NDArray:
-        return _shapes.expand_dims(self, axis)
-
-    def squeeze(self, axis: Axes = None) -> NDArray:
-        return _shapes.squeeze(self, axis)
-
-    def broadcast_to(self, shape: Sequence[int]) -> NDArray:
-        return _shapes.broadcast_to(self, shape)
-
-    def tile(self, reps: Shape) -> NDArray:
-        return _shapes.tile(self, reps)
-
-    def repeat(self, repeats: int, axis: int | None = None) -> NDArray:
-        return _shapes.repeat(self, repeats, axis)
-
-    def split(self, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> Any:
-        return _shapes.split(self, num_outputs, axis, squeeze_axis)
-
-    def slice_axis(self, axis: int, begin: int, end: int | None) -> NDArray:
-        return _indexing.slice_axis(self, axis, begin, end)
-
-    def take(self, indices: NDArray, axis: int = 0, mode: str = "clip") -> NDArray:
-        return _indexing.take(self, indices, axis, mode)
-
-    def pick(self, index: NDArray, axis: int = -1, keepdims: bool = False) -> NDArray:
-        return _indexing.pick(self, index, axis, keepdims)
-
-    def one_hot(self, depth: int, **options: Any) -> NDArray:
-        return _indexing.one_hot(self, depth, **options)
-
-    def sum(self, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
-        return _reductions.sum(self, axis, keepdims, exclude)
-
-    def mean(self, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
-        return _reductions.mean(self, axis, keepdims, exclude)
-
-    def max(self, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
-        return _reductions.max(self, axis, keepdims, exclude)
-
-    def min(self, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
-        return _reductions.min(self, axis, keepdims, exclude)
-
-    def norm(self, ord: int = 2, axis: Axes = None, keepdims: bool = False) -> NDArray:
-        return _reductions.norm(self, ord, axis, keepdims)
-
-    def argmax(self, axis: int | None = None, keepdims: bool = False) -> NDArray:
-        return _reductions.argmax(self, axis, keepdims)
-
-    def argmin(self, axis: int | None = None, keepdims: bool = False) -> NDArray:
-        return _reductions.argmin(self, axis, keepdims)
-
-    def softmax(self, axis: int = -1, temperature: float | None = None) -> NDArray:
-        return _reductions.softmax(self, axis, temperature)
-
-    def log_softmax(self, axis: int = -1, temperature: float | None = None) -> NDArray:
-        return _reductions.log_softmax(self, axis, temperature)
-
-    def clip(self, a_min: float, a_max: float) -> NDArray:
-        return _unary.clip(self, a_min, a_max)
-
-    def abs(self) -> NDArray:
-        return _unary.abs(self)
-
-    def square(self) -> NDArray:
-        return _unary.square(self)
-
-    def sqrt(self) -> NDArray:
-        return _unary.sqrt(self)
-
-    def exp(self) -> NDArray:
-        return _unary.exp(self)
-
-    def log(self) -> NDArray:
-        return _unary.log(self)
-
-    def relu(self) -> NDArray:
-        return _unary.relu(self)
-
-    def sigmoid(self) -> NDArray:
-        return _unary.sigmoid(self)
-
-    def tanh(self) -> NDArray:
-        return _unary.tanh(self)
-
 
 Operand: TypeAlias = NDArray | float
-
-
-def _one_or_many(arguments: Any) -> Sequence[int]:
-    """Read both `f((2, 3))` and `f(2, 3)`."""
-    if len(arguments) == 1 and isinstance(arguments[0], (tuple, list, np.ndarray)):
-        return tuple(arguments[0])
-    return arguments
 
 
 # These modules need NDArray to exist, and its methods need them only when called.
@@ -347,7 +249,5 @@ from capsnet.nd import (  # noqa: E402
     _gradients,
     _indexing,
     _products,
-    _reductions,
-    _shapes,
     _unary,
 )

@@ -1,6 +1,7 @@
 """Functions of two operands, element by element. They broadcast, and one may be a number."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from capsnet.nd._array import NDArray, Operand
 from capsnet.nd._op import (
     check_alike,
     check_device,
+    check_fits,
     check_writable,
+    floats,
     is_tracked,
     not_an_array,
     op,
@@ -116,6 +119,28 @@ def power(base: Operand, exp: Operand) -> NDArray:
     return track(y, (base, exp), pullback)
 
 
+@op
+def broadcast_power(lhs: Operand, rhs: Operand) -> NDArray:
+    """`power`, under the names that MXNet gives this form's arguments."""
+    return power(lhs, rhs)
+
+
+@op
+@quiet
+def broadcast_hypot(lhs: NDArray, rhs: NDArray) -> NDArray:
+    """√(lhs² + rhs²). The gradient at the origin is 0."""
+    check_alike(lhs, rhs)
+    (xp, a), b = floats(lhs), rhs.raw
+    y = xp.hypot(a, b)
+    return track(y, (lhs, rhs), lambda g, needs: [g * (x / (y + (y == 0))) for x in (a, b)])
+
+
+@op
+def add_n(*args: NDArray) -> NDArray:
+    """The sum of the arrays."""
+    return reduce(add, args) if len(args) > 1 else args[0].copy()
+
+
 def _extremum(name: str, lhs: Operand, rhs: Operand) -> NDArray:
     if not isinstance(lhs, NDArray):
         lhs, rhs = rhs, lhs
@@ -184,6 +209,30 @@ def lesser_equal(lhs: Operand, rhs: Operand) -> NDArray:
 
 
 @op
+def logical_and(lhs: Operand, rhs: Operand) -> NDArray:
+    """1 where neither operand is 0, and 0 elsewhere."""
+    return _compare("logical_and", lhs, rhs)
+
+
+@op
+def logical_or(lhs: Operand, rhs: Operand) -> NDArray:
+    """0 where both operands are 0, and 1 elsewhere."""
+    return _compare("logical_or", lhs, rhs)
+
+
+@op
+def logical_xor(lhs: Operand, rhs: Operand) -> NDArray:
+    """1 where just one operand is 0, and 0 elsewhere."""
+    return _compare("logical_xor", lhs, rhs)
+
+
+@op
+def logical_not(data: NDArray) -> NDArray:
+    """1 where `data` is 0, and 0 elsewhere."""
+    return _compare("equal", data, 0)
+
+
+@op
 def where(condition: NDArray, x: NDArray, y: NDArray) -> NDArray:
     """`x` where `condition` is not 0, and `y` elsewhere. A vector as condition picks whole rows."""
     check_device(condition, x)
@@ -206,8 +255,7 @@ def in_place(
     """`target += other` and its like."""
     check_writable(target)
     result = function(target, other)
-    if result.shape != target.shape:
-        raise ValueError(f"cannot store a result of shape {result.shape} in one of {target.shape}")
+    check_fits(result, target)
     if is_tracked(other):
         # Overwriting a constant would lose the gradient, so the name is bound to the result.
         return result

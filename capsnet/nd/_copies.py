@@ -16,6 +16,12 @@ def cast(data: NDArray, dtype: DType) -> NDArray:
 
 
 @op
+def identity(data: NDArray) -> NDArray:
+    """A copy."""
+    return cast(data, data.raw.dtype)
+
+
+@op
 def stop_gradient(data: NDArray) -> NDArray:
     """The same values, with a gradient of zero. Unlike `detach`, it leaves no `.grad` stale."""
     y = snapshot(data.raw, data)

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from capsnet._absent import check_dense
 from capsnet.context import (
     Context,
     array_module,
     context_of,
     cpu,
+    current_context,
     is_gpu_array,
     module_for,
     num_gpus,
@@ -33,7 +35,7 @@ def checked_dtype(dtype: DType) -> np.dtype[Any]:
 def checked_context(ctx: Context | None) -> Context:
     if not isinstance(ctx, Context | None):
         raise TypeError(f"expected a device such as cpu() or gpu(0), got {ctx!r}")
-    return ctx or cpu()
+    return ctx or current_context()
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: DType = None) -> NDArray:
@@ -51,10 +53,11 @@ def array(source_array: Any, ctx: Context | None = None, dtype: DType = None) ->
     else:
         with source.device:
             copy = source.astype(dtype, order="C")
-    return NDArray(to_context(copy, checked_context(ctx or context_of(copy))))
+        ctx = ctx or context_of(copy)
+    return NDArray(to_context(copy, checked_context(ctx)))
 
 
-def from_dlpack(source: Any) -> NDArray:
+def from_dlpack(source: Any, /) -> NDArray:
     """An array that shares the memory of `source`, such as a PyTorch tensor."""
     kind, index = source.__dlpack_device__()
     ctx = Context("gpu", index) if kind == _DLPACK_CUDA else cpu()
@@ -68,13 +71,19 @@ def _new(maker: str, ctx: Context | None, dtype: DType, *arguments: Any) -> NDAr
         return NDArray(getattr(module_for(ctx), maker)(*arguments, dtype=checked_dtype(dtype)))
 
 
-def empty(shape: Shape, ctx: Context | None = None, dtype: DType = None) -> NDArray:
+def empty(
+    shape: Shape, ctx: Context | None = None, dtype: DType = None, stype: str | None = None
+) -> NDArray:
     """An array whose elements are not set."""
+    check_dense(stype)
     return _new("empty", ctx, dtype, as_tuple(shape))
 
 
-def zeros(shape: Shape, ctx: Context | None = None, dtype: DType = None) -> NDArray:
+def zeros(
+    shape: Shape, ctx: Context | None = None, dtype: DType = None, stype: str | None = None
+) -> NDArray:
     """An array of zeros."""
+    check_dense(stype)
     return _new("zeros", ctx, dtype, as_tuple(shape))
 
 
@@ -97,14 +106,28 @@ def arange(
     start: float,
     stop: float | None = None,
     step: float = 1,
+    repeat: int = 1,
     *,
     ctx: Context | None = None,
     dtype: DType = None,
 ) -> NDArray:
-    """Evenly spaced values in `[start, stop)`, or in `[0, start)`."""
+    """Evenly spaced values in `[start, stop)`, or in `[0, start)`, each `repeat` times."""
     if stop is None:
         start, stop = 0, start
-    return _new("arange", ctx, dtype, start, stop, step)
+    values = _new("arange", ctx, dtype, start, stop, step)
+    return values if repeat == 1 else values.repeat(repeat)
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int,
+    endpoint: bool = True,
+    ctx: Context | None = None,
+    dtype: DType = None,
+) -> NDArray:
+    """`num` evenly spaced values from `start` to `stop`, or without `endpoint` to just before."""
+    return _new("linspace", ctx, dtype, start, stop, num, endpoint)
 
 
 @op

@@ -9,6 +9,7 @@ from capsnet.context import Array, array_module, is_gpu_array, to_context
 from capsnet.nd._array import DType, NDArray
 from capsnet.nd._creation import checked_dtype
 from capsnet.nd._op import (
+    along,
     check_device,
     check_writable,
     checked_axis,
@@ -18,7 +19,6 @@ from capsnet.nd._op import (
     snapshot,
     track,
 )
-from capsnet.nd._shapes import along
 
 _BASIC = (int, slice, np.integer, type(None), type(...))
 
@@ -101,12 +101,6 @@ def set_item(data: NDArray, key: Any, value: Any) -> None:
     data.raw[_raw_key(data, key)] = value
 
 
-@op
-def slice_axis(data: NDArray, axis: int, begin: int, end: int | None) -> NDArray:
-    """The elements from `begin` up to `end` along `axis`."""
-    return get_item(data, along(checked_axis(axis, data.ndim), slice(begin, end)))
-
-
 def _bounded(data: NDArray, index: NDArray, axis: int, mode: str) -> Array:
     check_device(data, index)
     if mode == "clip":
@@ -145,6 +139,16 @@ def pick(
 
 
 @op
+def gather_nd(data: NDArray, indices: NDArray) -> NDArray:
+    """`data[indices[0], indices[1], ...]`: each row of `indices` indexes one of the first axes."""
+    check_device(data, indices)
+    if len(indices) > data.ndim:
+        raise ValueError(f"expected at most {data.ndim} rows of indices, got {indices.shape}")
+    rows = _integers(indices.raw)
+    return _gather(data, tuple(rows[i, ...] for i in range(len(rows))))
+
+
+@op
 def one_hot(
     indices: NDArray, depth: int, on_value: float = 1, off_value: float = 0, dtype: DType = None
 ) -> NDArray:
@@ -152,40 +156,3 @@ def one_hot(
     xp, kind = array_module(indices.raw), checked_dtype(dtype).type
     hot = _integers(indices.raw)[..., None] == xp.arange(depth)
     return NDArray(xp.where(hot, kind(on_value), kind(off_value)))
-
-
-@op
-def topk(
-    data: NDArray,
-    axis: int = -1,
-    k: int = 1,
-    ret_typ: str = "indices",
-    is_ascend: bool = False,
-    dtype: DType = None,
-) -> Any:
-    """The `k` largest elements along `axis`, or the smallest, in order; the first wins a tie.
-
-    `ret_typ` asks for their "indices", their "value", "both" (values first) or a 0/1 "mask".
-    """
-    if ret_typ not in ("indices", "value", "both", "mask"):
-        raise ValueError(f"ret_typ must be 'indices', 'value', 'both' or 'mask', got {ret_typ!r}")
-    xp, x, axis = array_module(data.raw), data.raw, checked_axis(axis, data.ndim)
-    shape = x.shape
-    if not 1 <= k <= shape[axis]:
-        raise ValueError(f"k must be between 1 and {shape[axis]}, got {k}")
-    # Integers are reversed bitwise, because negation fails for unsigned ones.
-    keys = x if is_ascend else -x if x.dtype.kind == "f" else ~x
-    best = xp.argsort(keys, axis=axis, kind="stable")[along(axis, slice(k))]
-
-    def scatter(values: Array) -> Array:
-        whole = xp.zeros(shape, values.dtype)
-        xp.put_along_axis(whole, best, values, axis)
-        return whole
-
-    if ret_typ == "mask":
-        return NDArray(scatter(xp.ones(best.shape, x.dtype)))
-    indices = NDArray(best.astype(checked_dtype(dtype)))
-    if ret_typ == "indices":
-        return indices
-    values = track(xp.take_along_axis(x, best, axis), (data,), lambda g, needs: (scatter(g),))
-    return values if ret_typ == "value" else [values, indices]

@@ -75,8 +75,7 @@ def stored(result: Any, out: Any) -> Any:
     if not isinstance(result, NDArray):
         raise TypeError("out= takes one result, and this op gives several. Leave it out.")
     check_alike(result, out)
-    if out.shape != result.shape:
-        raise ValueError(f"cannot store a result of shape {result.shape} in one of {out.shape}")
+    check_fits(result, out)
     if is_tracked(result):
         raise RuntimeError("out= would lose the gradient of a recorded op. Use the op's result.")
     out[:] = result
@@ -135,6 +134,11 @@ def check_writable(x: NDArray) -> None:
             "cannot change a recorded array in place while recording. "
             "Write x = x + y for x += y, and use nd.where or nd.concat for item assignment."
         )
+
+
+def check_fits(result: NDArray, target: NDArray) -> None:
+    if result.shape != target.shape:
+        raise ValueError(f"cannot store a result of shape {result.shape} in one of {target.shape}")
 
 
 def snapshot(view: Array, source: NDArray) -> Array:
@@ -201,3 +205,8 @@ def checked_axis(axis: int, ndim: int) -> int:
 
 def as_tuple(sizes: Shape) -> tuple[int, ...]:
     return (int(sizes),) if isinstance(sizes, (int, np.integer)) else tuple(sizes)
+
+
+def along(axis: int, key: Any) -> tuple[Any, ...]:
+    """The index that applies `key` to `axis`, which is not negative."""
+    return (*[slice(None)] * axis, key)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+from capsnet._absent import NO_SPARSE
 from capsnet._tape import state
 from capsnet.nd import _layers, _unary
 from capsnet.nd._array import DType, NDArray
@@ -72,7 +73,7 @@ def Embedding(
 ) -> NDArray:
     """The row of `weight` for each index in `data`. Indices out of range are clipped."""
     if sparse_grad:
-        raise NotImplementedError("capsnet has no sparse arrays. Leave sparse_grad out.")
+        raise NotImplementedError(f"got sparse_grad=True, but {NO_SPARSE}")
     _check_matrix(data, weight)
     check_stated("input_dim", input_dim, weight.shape[0], weight)
     check_stated("output_dim", output_dim, weight.shape[1], weight)

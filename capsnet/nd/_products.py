@@ -77,6 +77,16 @@ def batch_dot(
 
 
 @op
+def gemm2(
+    A: NDArray, B: NDArray, transpose_a: bool = False, transpose_b: bool = False, alpha: float = 1
+) -> NDArray:
+    """`alpha` times the product of two matrices, or of two batches of them as in `batch_dot`."""
+    check_alike(A, B)
+    product = (dot if A.ndim == B.ndim == 2 else batch_dot)(A, B, transpose_a, transpose_b)
+    return product if alpha == 1 else alpha * product
+
+
+@op
 def matmul(lhs: NDArray, rhs: NDArray) -> NDArray:
     """`lhs @ rhs`, by NumPy's rules."""
     check_alike(lhs, rhs)

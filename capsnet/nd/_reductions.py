@@ -1,13 +1,12 @@
-"""Ops along axes: sums, extremes, lengths and softmax."""
+"""Ops along axes: sums, products, extremes and lengths."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from capsnet.context import Array, array_module
 from capsnet.kernels._sums import total
-from capsnet.nd._array import Axes, NDArray
-from capsnet.nd._op import as_tuple, checked_axis, floats, op, track
+from capsnet.nd._array import Axes, DType, NDArray
+from capsnet.nd._op import along, as_tuple, checked_axis, floats, op, quiet, track
 
 
 def _axes(ndim: int, axis: Axes, exclude: bool = False) -> tuple[int, ...]:
@@ -55,6 +54,38 @@ def mean(
     return track(
         _drop(y, axes, keepdims), (data,), lambda g, needs: (_spread(g / count, kept, shape),)
     )
+
+
+@op
+@quiet
+def prod(
+    data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False
+) -> NDArray:
+    """The product over `axis`, by default all axes; with `exclude`, over all the others."""
+    xp, x, axes = array_module(data.raw), data.raw, _axes(data.ndim, axis, exclude)
+    y = x.prod(axis=axes, dtype=x.dtype, keepdims=True)
+
+    def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array]:
+        # y / x is not defined at 0, so the zeros are counted apart from the other factors.
+        zero = x == 0
+        factors = x + zero
+        others = factors.prod(axis=axes, keepdims=True) / factors
+        no_other_zero = zero.sum(axis=axes, keepdims=True) == zero
+        return (g.reshape(y.shape) * xp.where(no_other_zero, others, 0),)
+
+    return track(_drop(y, axes, keepdims), (data,), pullback)
+
+
+@op
+def cumsum(a: NDArray, axis: int | None = None, dtype: DType = None) -> NDArray:
+    """The running sum along `axis`, by default of the flat array, in `dtype` if one is given."""
+    if dtype is not None:
+        a = a.astype(dtype, copy=False)
+    if axis is None:
+        a, axis = a.reshape(-1), 0
+    backwards = along(checked_axis(axis, a.ndim), slice(None, None, -1))
+    y = a.raw.cumsum(axis=axis, dtype=a.dtype)
+    return track(y, (a,), lambda g, needs: (g[backwards].cumsum(axis=axis)[backwards],))
 
 
 def _extreme(name: str, data: NDArray, axes: tuple[int, ...], keepdims: bool) -> NDArray:
@@ -113,41 +144,3 @@ def argmax(data: NDArray, axis: int | None = None, keepdims: bool = False) -> ND
 def argmin(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
     """The index of the first smallest element along `axis`, as float32."""
     return _position("argmin", data, axis, keepdims)
-
-
-def _shifted(data: NDArray, axis: int, temperature: float | None) -> tuple[Any, Array]:
-    """Logits whose largest is 0, so that their exponentials cannot overflow."""
-    xp, x = floats(data)
-    x = x - x.max(axis=axis, keepdims=True)
-    if temperature is None:
-        return xp, x
-    if not temperature > 0:
-        raise ValueError(f"temperature must be positive, got {temperature}")
-    return xp, x / float(temperature)
-
-
-@op
-def softmax(data: NDArray, axis: int = -1, temperature: float | None = None) -> NDArray:
-    """exp(x / temperature), scaled to sum to 1 along `axis`."""
-    xp, x = _shifted(data, axis, temperature)
-    y = xp.exp(x)
-    y /= y.sum(axis=axis, keepdims=True)
-
-    def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array]:
-        gx = y * (g - (g * y).sum(axis=axis, keepdims=True))
-        return (gx if temperature is None else gx / float(temperature),)
-
-    return track(y, (data,), pullback)
-
-
-@op
-def log_softmax(data: NDArray, axis: int = -1, temperature: float | None = None) -> NDArray:
-    """The logarithm of `softmax`, finite where that would round to 0."""
-    xp, y = _shifted(data, axis, temperature)
-    y -= xp.log(xp.exp(y).sum(axis=axis, keepdims=True))
-
-    def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array]:
-        gx = g - xp.exp(y) * g.sum(axis=axis, keepdims=True)
-        return (gx if temperature is None else gx / float(temperature),)
-
-    return track(y, (data,), pullback)

@@ -1,14 +1,12 @@
-"""Ops that rearrange, repeat, join and split."""
+"""Ops that rearrange and repeat."""
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
-from typing import Any
 
 from capsnet.context import Array, array_module
 from capsnet.kernels._memory import reshaped
 from capsnet.nd._array import Axes, NDArray, Shape
-from capsnet.nd._op import as_tuple, check_alike, checked_axis, op, snapshot, track, track_many
+from capsnet.nd._op import as_tuple, checked_axis, op, snapshot, track
 
 
 def _viewed(data: NDArray, y: Array) -> NDArray:
@@ -52,17 +50,27 @@ def _decode(old: tuple[int, ...], codes: tuple[int, ...]) -> list[int]:
 
 
 @op
-def reshape(data: NDArray, shape: Shape) -> NDArray:
+def reshape(data: NDArray, shape: Shape, reverse: bool = False) -> NDArray:
     """The same elements in another shape: a view where the memory layout allows one.
 
     In `shape`, 0 copies an axis, -1 is inferred, -2 copies all remaining axes, -3 merges two,
-    and -4 splits one into the two sizes that follow.
+    and -4 splits one into the two sizes that follow. `reverse` reads both shapes from the right.
     """
+    old, codes = data.raw.shape, as_tuple(shape)
     try:
-        y = reshaped(data.raw, _decode(data.raw.shape, as_tuple(shape)))
+        sizes = _decode(old[::-1], codes[::-1])[::-1] if reverse else _decode(old, codes)
+        y = reshaped(data.raw, sizes)
     except (IndexError, ValueError, ZeroDivisionError) as error:
         raise ValueError(f"cannot reshape an array of shape {data.shape} to {shape}") from error
     return _viewed(data, y)
+
+
+@op
+def reshape_like(lhs: NDArray, rhs: NDArray) -> NDArray:
+    """`lhs` in the shape of `rhs`."""
+    if lhs.size != rhs.size:
+        raise ValueError(f"cannot reshape an array of shape {lhs.shape} to {rhs.shape}")
+    return _viewed(lhs, reshaped(lhs.raw, rhs.shape))
 
 
 @op
@@ -105,6 +113,14 @@ def swapaxes(data: NDArray, dim1: int = 0, dim2: int = 0) -> NDArray:
 
 
 @op
+def moveaxis(tensor: NDArray, source: Shape, destination: Shape) -> NDArray:
+    """The array with each axis of `source` at its `destination`, and the others in their order."""
+    xp = array_module(tensor.raw)
+    y = snapshot(xp.moveaxis(tensor.raw, source, destination), tensor)
+    return track(y, (tensor,), lambda g, needs: (xp.moveaxis(g, destination, source),))
+
+
+@op
 def broadcast_to(data: NDArray, shape: Sequence[int]) -> NDArray:
     """The array with its axes of size 1 stretched to `shape`, in which 0 keeps an axis."""
     old = (1,) * (len(shape) - data.ndim) + data.shape
@@ -114,9 +130,16 @@ def broadcast_to(data: NDArray, shape: Sequence[int]) -> NDArray:
 
 
 @op
-def broadcast_like(lhs: NDArray, rhs: NDArray) -> NDArray:
-    """`lhs` stretched to the shape of `rhs`."""
-    return broadcast_to(lhs, rhs.shape)
+def broadcast_like(
+    lhs: NDArray, rhs: NDArray, lhs_axes: Shape | None = None, rhs_axes: Shape | None = None
+) -> NDArray:
+    """`lhs` stretched to the shape of `rhs`, or only its `lhs_axes` to the sizes of `rhs_axes`."""
+    if lhs_axes is None and rhs_axes is None:
+        return broadcast_to(lhs, rhs.shape)
+    if lhs_axes is None or rhs_axes is None:
+        raise ValueError("give lhs_axes and rhs_axes together, or neither")
+    sizes = [rhs.shape[checked_axis(axis, rhs.ndim)] for axis in as_tuple(rhs_axes)]
+    return broadcast_axis(lhs, lhs_axes, sizes)
 
 
 @op
@@ -151,48 +174,3 @@ def repeat(data: NDArray, repeats: int, axis: int | None = None) -> NDArray:
     runs = (*data.shape[:after], repeats, *data.shape[after:])
     y = data.raw.repeat(int(repeats), axis=axis)
     return track(y, (data,), lambda g, needs: (g.reshape(runs).sum(axis=after),))
-
-
-def along(axis: int, key: Any) -> tuple[Any, ...]:
-    """The index that applies `key` to `axis`, which is not negative."""
-    return (*[slice(None)] * axis, key)
-
-
-@op
-def concat(*data: NDArray, dim: int = 1) -> NDArray:
-    """The arrays joined along the existing axis `dim`."""
-    check_alike(*data)
-    axis = checked_axis(dim, data[0].ndim)
-    y = array_module(data[0].raw).concatenate([x.raw for x in data], axis=axis)
-    bounds = list(pairwise(accumulate((x.shape[axis] for x in data), initial=0)))
-    return track(y, data, lambda g, needs: [g[along(axis, slice(*part))] for part in bounds])
-
-
-@op
-def stack(*data: NDArray, axis: int = 0) -> NDArray:
-    """The arrays joined along a new axis."""
-    check_alike(*data)
-    axis = checked_axis(axis, data[0].ndim + 1)
-    y = array_module(data[0].raw).stack([x.raw for x in data], axis=axis)
-    return track(y, data, lambda g, needs: [g[along(axis, i)] for i in range(len(needs))])
-
-
-@op
-def split(data: NDArray, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> Any:
-    """A list of `num_outputs` equal parts along `axis`; as in MXNet, a single part comes bare."""
-    xp, axis, shape = array_module(data.raw), checked_axis(axis, data.ndim), data.shape
-    if num_outputs < 1 or shape[axis] % num_outputs:
-        raise ValueError(f"cannot split axis {axis} of {shape} into {num_outputs} equal parts")
-    size, dtype = shape[axis] // num_outputs, data.raw.dtype
-    if squeeze_axis and size != 1:
-        raise ValueError(f"squeeze_axis needs parts of size 1, got {size}")
-    part = (*shape[:axis], size, *shape[axis + 1 :])
-
-    def pullback(gs: list[Array], needs: Sequence[bool]) -> tuple[Array]:
-        filled = [xp.zeros(part, dtype) if g is None else g.reshape(part) for g in gs]
-        return (xp.concatenate(filled, axis=axis),)
-
-    views = (data.raw[along(axis, slice(i * size, (i + 1) * size))] for i in range(num_outputs))
-    values = [snapshot(view.squeeze(axis) if squeeze_axis else view, data) for view in views]
-    parts = track_many(values, (data,), pullback)
-    return parts if num_outputs > 1 else parts[0]

@@ -7,7 +7,7 @@ drawn where it is used. Each has its own stream, so that drawing one never shift
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,22 +16,37 @@ from capsnet.context import Context, module_for
 _HOST, _CPU_NOISE, _GPU_NOISE = range(3)
 
 
+_Key: TypeAlias = tuple[int, ...] | None
+_Name: TypeAlias = tuple[int, int]
+"""A stream's purpose and its device's id."""
+
+
+def _checked(key: _Key) -> _Key:
+    if key is not None and not all(isinstance(n, int | np.integer) and n >= 0 for n in key):
+        raise ValueError(f"expected whole numbers from 0 up as a seed, got {key}")
+    return key
+
+
 class _Streams:
     """Generators that depend on one key alone, each made on first use."""
 
-    def __init__(self, key: tuple[int, ...] | None) -> None:
-        if key is not None and not all(isinstance(n, int | np.integer) and n >= 0 for n in key):
-            raise ValueError(f"expected whole numbers from 0 up as a seed, got {key}")
-        self._key = key
-        self._generators: dict[tuple[int, int], Any] = {}
+    def __init__(self, key: _Key) -> None:
+        self._key = _checked(key)
+        self._own_keys: dict[_Name, _Key] = {}
+        self._generators: dict[_Name, Any] = {}
 
-    def get(self, purpose: int, device_id: int = 0) -> Any:
-        name = (purpose, device_id)
+    def get(self, name: _Name) -> Any:
         if name not in self._generators:
+            key = self._own_keys.get(name, self._key)
             # NumPy pads a short key with zeros, so its length has to be part of the seed.
-            seed = np.random.SeedSequence(self._key, spawn_key=(*name, len(self._key or ())))
-            self._generators.setdefault(name, self._make(purpose, device_id, seed))
+            seed = np.random.SeedSequence(key, spawn_key=(*name, len(key or ())))
+            self._generators.setdefault(name, self._make(*name, seed))
         return self._generators[name]
+
+    def restart(self, name: _Name, key: _Key) -> None:
+        """Give one stream a key of its own."""
+        self._own_keys[name] = _checked(key)
+        self._generators.pop(name, None)
 
     @staticmethod
     def _make(purpose: int, device_id: int, seed: np.random.SeedSequence) -> Any:
@@ -52,8 +67,13 @@ class _Current(threading.local):
 _current = _Current()
 
 
-def reseed(seed: int) -> None:
-    _Current.shared = _Streams((seed,))
+def reseed(seed: int, ctx: Context | None = None) -> None:
+    """Restart all streams, or only the host's and the noise of `ctx`."""
+    if ctx is None:
+        _Current.shared = _Streams((seed,))
+    else:
+        for name in ((_HOST, 0), _noise_of(ctx)):
+            _Current.shared.restart(name, (seed,))
 
 
 @contextmanager
@@ -68,10 +88,13 @@ def keyed(*key: int) -> Iterator[None]:
 
 def host() -> np.random.Generator:
     """The generator for initial weights and shuffles."""
-    return (_current.keyed or _current.shared).get(_HOST)
+    return (_current.keyed or _current.shared).get((_HOST, 0))
 
 
 def noise(ctx: Context) -> Any:
     """The NumPy or CuPy generator for noise on `ctx`, which must be the current device."""
-    purpose = _GPU_NOISE if ctx.device_type == "gpu" else _CPU_NOISE
-    return (_current.keyed or _current.shared).get(purpose, ctx.device_id)
+    return (_current.keyed or _current.shared).get(_noise_of(ctx))
+
+
+def _noise_of(ctx: Context) -> _Name:
+    return _GPU_NOISE if ctx.device_type == "gpu" else _CPU_NOISE, ctx.device_id

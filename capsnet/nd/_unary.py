@@ -100,12 +100,16 @@ def cos(data: NDArray) -> NDArray:
     return track(xp.cos(x), (data,), lambda g, needs: (-g * xp.sin(x),))
 
 
+def special(xp: Any) -> Any:
+    """SciPy's special functions for the array module, imported on first use."""
+    return import_module("scipy.special" if xp is np else "cupyx.scipy.special")
+
+
 @op
 def erf(data: NDArray) -> NDArray:
     """The Gauss error function."""
     xp, x = floats(data)
-    special = import_module("scipy.special" if xp is np else "cupyx.scipy.special")
-    y = special.erf(x).astype(x.dtype, copy=False)
+    y = special(xp).erf(x).astype(x.dtype, copy=False)
     return track(y, (data,), lambda g, needs: (g * xp.exp(-x * x) * (2 / math.sqrt(math.pi)),))
 
 

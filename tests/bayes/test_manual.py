@@ -1,7 +1,5 @@
 """The examples in docs/bayes.md do what the page says."""
 
-
-
 import capsnet
 from tests.bayes.helpers import assert_close
 from tests.manual import blocks, executed

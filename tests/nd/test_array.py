@@ -151,6 +151,17 @@ def test_routing_ops_give_what_the_kernels_give():
         (lambda x: x[2], IndexError, "out of bounds"),
         (lambda x: x[nd.array([2])], IndexError, "out of bounds"),
         (lambda x: x["a"], IndexError, "integers, slices or arrays"),
+        (lambda x: nd.sum(axis=1, data=x.asnumpy()), TypeError, "NDArray, got numpy.ndarray"),
+        (lambda x: nd.sum(x, axis=0, out=x), ValueError, r"cannot store a result of shape \(3,\)"),
+        (lambda x: nd.cast(x + 1, "int32", out=x), TypeError, "int32 and float32"),
+        (lambda x: nd.split(x, 3, out=x), TypeError, "takes one result"),
+        (lambda x: x.reshape_like(x[0]), ValueError, r"\(2, 3\) to \(3,\)"),
+        (lambda x: x.slice((0, 0), (1,)), ValueError, "of one length"),
+        (lambda x: x.slice_like(x.T), ValueError, "cannot cut axis 0"),
+        (lambda x: nd.gather_nd(x, x.T), ValueError, "at most 2 rows"),
+        (lambda x: nd.broadcast_like(x, x, lhs_axes=0), ValueError, "together"),
+        (lambda x: nd.smooth_l1(x, 0), ValueError, "other than 0"),
+        (lambda x: nd.softmax_cross_entropy(x, x[:, 0]), ValueError, "from 0 to 2, got 3"),
         (lambda x: x.as_in_context(mx.gpu(99)), mx.InputError, r"cannot use gpu\(99\)"),
     ],
 )
@@ -191,3 +202,18 @@ def test_kron_is_numpys(left, right, order):
 def test_a_type_may_name_its_own_way_to_an_array():
     with pytest.raises(TypeError, match=r"Wrapped\. Unwrap it\.$"):
         nd.relu(type("Wrapped", (), {"_how_to_convert": "Unwrap it."})())
+
+
+def test_out_refuses_to_lose_a_gradient(x):
+    x.attach_grad()
+    with autograd.record(), pytest.raises(RuntimeError, match="out= would lose the gradient"):
+        nd.exp(x, out=nd.zeros_like(x))
+
+
+def test_the_gradients_of_prod_and_hypot_are_finite_at_zeros():
+    x = nd.array([[2, 3, 4], [2, 0, 4], [0, 3, 0]])
+    x.attach_grad()
+    with autograd.record():
+        y = nd.prod(x, axis=1).sum() + nd.broadcast_hypot(x[2, 0], x[2, 2])
+    y.backward()
+    assert x.grad.asnumpy().tolist() == [[12, 8, 6], [0, 8, 0], [0, 0, 0]]

@@ -1,10 +1,13 @@
 """Every op, layer and loss against central differences, in float64, along a random direction."""
 
+import re
+
 import numpy as np
 import pytest
 
 import capsnet as mx
-from capsnet import autograd, nd
+from capsnet import autograd, kernels, nd
+from capsnet.nd._methods import OpMethods
 from capsnet.nd._streams import keyed
 from tools.mxnet_parity import harness, layers, ops
 
@@ -40,7 +43,9 @@ OPS = {**ops.OPS, **layers.LOSSES}
 EXPRESSIONS = [*OPS.items(), *OUR_OPS.items()]
 LAYERS = {**layers.LAYERS, "nn.Dropout(0.4)": (3, 4), "nn.Dropout(0.4, axes=(1,))": (3, 4, 2)}
 
-WITHOUT_ARRAY_INPUTS = {"NDArray", "empty", "from_dlpack", "load", "random", "save", "waitall"}
+OURS = {*kernels.__all__, "kron", "leaky_relu", "softplus"}
+DRAWS = {"normal", "random_normal", "random_uniform", "sample_multinomial", "shuffle", "uniform"}
+WITHOUT_VALUES = {"NDArray", "empty", "from_dlpack", "linalg", "load", "random", "save", "waitall"}
 
 
 def check_gradient(function, variables):
@@ -80,7 +85,8 @@ def float64_inputs(specs):
         (expression, specs)
         for expression, specs in EXPRESSIONS
         # Its gradient is by definition not its derivative.
-        if any(isinstance(spec, tuple) for spec in specs) and "stop_gradient" not in expression
+        if any(isinstance(spec, tuple) for spec in specs)
+        and not re.search("stop_gradient|BlockGrad", expression)
     ],
 )
 def test_op_gradient(expression, specs):
@@ -109,13 +115,16 @@ def test_the_check_notices_a_wrong_gradient():
         check_gradient(lambda: [x + 1e-4 * x.detach()], [x])
 
 
-def test_every_exported_op_has_a_case():
-    missing = [
-        name
-        for name in set(nd.__all__) - WITHOUT_ARRAY_INPUTS
-        if not any(f"nd.{name}(" in expression for expression, _ in EXPRESSIONS)
-    ]
-    assert missing == []
+def test_every_op_is_recorded_from_mxnet_unless_it_is_ours():
+    def named(prefix, name, table):
+        return any(re.search(rf"{prefix}\.{name}\(", expression) for expression in table)
+
+    others = {name for name in nd.__all__ if not named("nd", name, ops.OPS)}
+    assert others == {*OURS, *DRAWS, *WITHOUT_VALUES}
+    assert [name for name in OURS if not named("nd", name, OUR_OPS)] == []
+    assert [name for name in nd.linalg.__all__ if not named("linalg", name, ops.OPS)] == []
+    methods = [name for name, value in vars(OpMethods).items() if callable(value)]
+    assert [name for name in methods if not named("(?<!nd)", name, ops.OPS)] == []
 
 
 @pytest.mark.parametrize(("expression", "specs"), OUR_OPS.items())

@@ -2,8 +2,6 @@
 
 import contextvars
 from contextlib import nullcontext
-from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,7 +18,10 @@ CASES = {name: case for area in AREAS for name, case in cases_of(area).items()}
 # They take host data or read values back.
 SYNCING = {
     *(name for name in CASES if "asnumpy" in name or "a[[" in name),
-    *("views_and_copies", "batches", "metrics", "clipping_by_global_norm"),
+    *updates.INITIALIZERS,
+    *updates.METRICS,
+    *("own_initializer", "own_metric", "splitting"),
+    *("views_and_copies", "batches", "clipping_by_global_norm", "shapes_of_draws"),
 }
 
 
@@ -37,22 +38,15 @@ def may_sync(function):
     return lambda *args, **kwargs: contextvars.Context().run(function, *args, **kwargs)
 
 
-def making_arrays_on(ctx):
-    """`capsnet`, as if `ctx` were the default device."""
-    names = "array", "zeros", "ones", "full", "eye", "arange"
-    makers = {name: partial(getattr(nd, name), ctx=ctx) for name in names}
-    makers["array"] = may_sync(makers["array"])
-    modules = {n: getattr(mx, n) for n in ("autograd", "gluon", "lr_scheduler", "metric")}
-    return SimpleNamespace(nd=SimpleNamespace(**vars(nd) | makers), cpu=lambda: ctx, **modules)
-
-
 @pytest.mark.parametrize("name", [name for name in CASES if name not in data.HOST_ONLY])
-def test_a_case_gives_what_it_gives_on_the_cpu(ctx, no_sync, monkeypatch, name):
+def test_a_case_gives_what_it_gives_on_the_cpu(cupy, no_sync, monkeypatch, name):
     wanted = CASES[name](mx)
-    for area in (layers, updates):
-        monkeypatch.setattr(area, "prepare", may_sync(area.prepare))
-    with nullcontext() if name in SYNCING else no_sync():
-        results = CASES[name](making_arrays_on(ctx))
+    ctx = mx.gpu(num_gpus() - 1)  # the harder one, since device 0 stays the current one
+    monkeypatch.setattr(mx, "cpu", lambda: ctx)
+    for module, function in ((layers, "prepare"), (updates, "prepare"), (nd, "array")):
+        monkeypatch.setattr(module, function, may_sync(getattr(module, function)))
+    with ctx, nullcontext() if name in SYNCING else no_sync():
+        results = CASES[name](mx)
     for got, want in zip(results, wanted, strict=True):
         if isinstance(want, nd.NDArray):
             assert (got.dtype, got.shape) == (want.dtype, want.shape)
@@ -60,6 +54,23 @@ def test_a_case_gives_what_it_gives_on_the_cpu(ctx, no_sync, monkeypatch, name):
             np.testing.assert_allclose(got, want, rtol=3e-5, atol=3e-6, equal_nan=False)
         else:
             assert got == (pytest.approx(want) if isinstance(want, float) else want)
+
+
+def test_a_device_as_a_scope_is_the_default_inside_it(ctx):
+    layer = gluon.nn.Dense(2)
+    with ctx:
+        layer.initialize()
+        made = [nd.array([[1]]), nd.zeros(1), nd.random.normal(), nd.array(nd.ones(1, mx.cpu()))]
+        assert nd.ones(1, mx.cpu()).context == mx.cpu()
+    assert {x.context for x in (*made, layer(made[0]))} == {ctx}
+    assert nd.zeros(1).context == mx.cpu()
+
+
+def test_multinomial_makes_no_sync(ctx, no_sync):
+    x = nd.array([[0, 1, 0], [0, 0, 1]], ctx)
+    with no_sync():
+        indices, logs = nd.random.multinomial(x, 2, get_prob=True)
+    assert (indices.asnumpy().tolist(), float(logs.sum())) == ([[1, 1], [2, 2]], 0)
 
 
 def test_random_ops_make_no_sync(ctx, no_sync):

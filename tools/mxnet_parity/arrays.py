@@ -87,7 +87,54 @@ def assignment(mx):
     return [alias, x.copyto(mx.nd.zeros((3, 4)))]
 
 
+def switches(mx):
+    ag = mx.autograd
+    before = [ag.set_recording(True), ag.set_training(True)]
+    x = mx.nd.array([1, 2])
+    x.attach_grad()
+    y = x * x
+    during = [ag.set_recording(False), ag.set_training(False)]
+    y.backward()
+    return [[bool(flag) for flag in (*before, *during, ag.is_recording())], x.grad]
+
+
+def results_into_arrays(mx):
+    nd = mx.nd
+    x, out = nd.array([[1, -2], [3, 4]]), nd.zeros((2, 2))
+    same = nd.dot(x, x, out=out) is out
+    nd.clip(data=x, a_min=0, a_max=3, out=x)
+    nd.elemwise_add(x[0], x[1], out=x[1])
+    return [same, out, x, x.stype, x.tostype("default")]
+
+
+def shapes_of_draws(mx):
+    nd, random = mx.nd, mx.nd.random
+    x = nd.ones((2, 4)) / 4
+    draws = [
+        *(random.normal(shape=1), random.randn(2, 3, loc=1), random.randint(0, 2, 1)),
+        *(random.normal(x, x), random.uniform(x[0], x[0] + 1, 3), random.uniform(out=x.copy())),
+        *(random.normal_like(x), random.uniform_like(x.astype("float64")), nd.shuffle(x)),
+        *(random.multinomial(x[0]), random.multinomial(x), nd.sample_multinomial(x[0], 5)),
+        *random.multinomial(x, (3, 1), get_prob=True),
+        *(nd.random_normal(0, 1, (3,)), nd.random_uniform(shape=2, dtype="float64")),
+    ]
+    return [f"{np.dtype(draw.dtype)} {draw.shape}" for draw in draws]
+
+
+def moving_statistics(mx):
+    nd = mx.nd
+    x, mean, var = nd.array([[1, 2], [3, 8], [8, -1]]), nd.ones(2), nd.ones(2)
+    x.attach_grad()
+    with mx.autograd.record():
+        y = nd.BatchNorm(x, nd.ones(2), nd.zeros(2), mean, var, momentum=0.7)
+    y.backward()
+    return [mean, var, nd.BatchNorm(x, nd.ones(2), nd.ones(2), mean, var), nd.Dropout(x, 0.9)]
+
+
 CASES = {
     case.__name__: case
-    for case in (scopes, gradient_buffers, graph_control, views_and_copies, assignment)
+    for case in (
+        *(scopes, switches, gradient_buffers, graph_control, views_and_copies, assignment),
+        *(results_into_arrays, shapes_of_draws, moving_statistics),
+    )
 }

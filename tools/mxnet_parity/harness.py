@@ -15,7 +15,7 @@ P = Positive(M)
 
 
 def draw(spec, seed):
-    """An input of the  The legacy generator gives the same numbers in every NumPy."""
+    """The values of an input. The legacy generator gives the same numbers in every NumPy."""
     if isinstance(spec, list):
         return np.array(spec, float)
     random = np.random.RandomState(seed)

@@ -124,9 +124,9 @@ def _head_axes(model: Model) -> dict[str, list[int]]:
         if any(not all(p.shape or (0,)) for p in wider.params_by_path().values()):
             wider.initialize(ctx=cpu())
             columns = len(spec.classes if spec.most_labels else spec.targets)
-            y = nd.zeros((2, columns) if columns else 2)
+            y = nd.zeros((2, columns) if columns else 2, cpu())
             with autograd.train_mode():
-                wider.loss(nd.zeros((2, *spec.shape)), y, 0)
+                wider.loss(nd.zeros((2, *spec.shape), cpu()), y, 0)
     shapes = {path: parameter.shape for path, parameter in wider.params_by_path().items()}
     return {
         path: axes
