@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 
 
@@ -23,3 +25,19 @@ def as_argument(path: object) -> str:
 def escape(characters: re.Pattern[str], text: str) -> str:
     """Spells those characters out, as Python does."""
     return characters.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A question that names the nearest known word, or nothing when none is near."""
+    near = get_close_matches(word.lower(), sorted(known), n=1)
+    return f"Did you mean {near[0]!r}?" if near else ""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """That question, or else a sentence that lists all known words."""
+    known = sorted(known)
+    return did_you_mean(word, known) or f"Choose from: {', '.join(known)}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

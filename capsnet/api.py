@@ -12,11 +12,12 @@ from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from capsnet._text import as_path, suggest
 from capsnet.errors import InputError
 
 if TYPE_CHECKING:
     from capsnet.model import Model
-    from capsnet.training._rows._splits import Data
+    from capsnet.training._rows._later_data import Data
     from capsnet.training._run import Run
 
 __all__ = ["load", "train"]
@@ -31,7 +32,7 @@ class _BuiltIn(NamedTuple):
         return self.home.partition(":")[0]
 
 
-MODELS = {
+_MODELS = {
     "capsnet": _BuiltIn(
         "capsnet.capsules:CapsNet", "the capsule net of Sabour et al. (2017), with its decoder"
     ),
@@ -49,6 +50,7 @@ MODELS = {
         "capsnet.attention:RecurrentAttention", "learns where to look, in images and videos"
     ),
 }
+_FOR_IMAGES, _FOR_TABLES = "capsnet", "dvi"
 
 
 def train(
@@ -76,10 +78,10 @@ def train(
     """
     if data is not None:
         settings["data"] = data
-    return train_with(settings, model, out, config, resume, callbacks, verbose)
+    return _train_with(settings, model, out, config, resume, callbacks, verbose)
 
 
-def train_with(
+def _train_with(
     settings: Mapping[str, Any],
     model: str | type[Model] | None,
     out: str | os.PathLike[str] | None,
@@ -98,14 +100,14 @@ def train_with(
         if resume is None:
             with world._together():
                 given, model_class = _for_a_new_run(settings, model, config)
-            folder = _path(out) if out else None
+            folder = as_path(out) if out else None
             return _start.train(model_class, given, folder, callbacks, signals, verbose)
         with world._together():
             if out or config:
                 raise InputError(
                     "a resumed run keeps its own folder and settings. Leave out --out and --config."
                 )
-        with _resuming.opened(_path(resume)) as stopped:
+        with _resuming.opened(as_path(resume)) as stopped:
             with world._together():
                 name, model_class = _choose_model(model, stopped.settings.get("model"), resume)
             changes = {**settings, "model": name}
@@ -118,18 +120,18 @@ def _for_a_new_run(
     config: str | os.PathLike[str] | None,
 ) -> tuple[dict[str, Any], type[Model]]:
     from capsnet.data._reading import Reading
-    from capsnet.training._config._settings import read_config
+    from capsnet.data._tables.source import is_table
+    from capsnet.training._config._files import read_config
     from capsnet.training._opening import _earlier
-    from capsnet.training._rows._splits import is_table
 
-    filed = {} if config is None else read_config(_path(config))
+    filed = {} if config is None else read_config(as_path(config))
     given = {**filed, **settings}
     named, file = filed.get("model"), config
     if model is None and named is None:
         named, file = _earlier.model_name(given), given.get("init_from")
     if model is None and named is None:
         reading = Reading(x_key=str(given["x_key"]) if given.get("x_key") else None)
-        model = "dvi" if is_table(given.get("data"), reading) else "capsnet"
+        model = _FOR_TABLES if is_table(given.get("data"), reading) else _FOR_IMAGES
     given["model"], model_class = _choose_model(model, named, file)
     return given, model_class
 
@@ -147,31 +149,30 @@ def load(
     A run of a model that is not built in needs `model` again, because opening a file never
     imports code. Any other keyword changes a stored setting, such as `batch_size=10`.
     """
-    return load_with({**settings, "device": device}, run, model, verbose)
+    return _load_with({**settings, "device": device}, run, model, verbose)
 
 
-def load_with(
+def _load_with(
     settings: Mapping[str, Any],
     run: str | os.PathLike[str],
     model: str | type[Model] | None,
     verbose: bool = True,
 ) -> Run:
-    """`load`, as `train_with` is `train`."""
+    """`load`, as `_train_with` is `train`."""
     from capsnet.training._opening._reopen import reopen
     from capsnet.training._storage import _checkpoint, _folder
 
-    path = _path(run)
+    path = as_path(run)
     stored = _checkpoint.read(_folder.find_checkpoint(path))
     name, model_class = _choose_model(model, stored.settings.get("model"), path)
     return reopen(path, stored, model_class, {"device": "auto", **settings, "model": name}, verbose)
 
 
 def _choose_model(
-    asked: str | type[Model] | None, filed: object, file: object
+    asked: str | type[Model] | None, filed: object = None, file: object = None
 ) -> tuple[str, type[Model]]:
     """The name and class of the model that was `asked` for, or else of the one a file names."""
     from capsnet.model import Model
-    from capsnet.training._config._settings import suggest
 
     if asked is None:
         asked = str(filed)
@@ -182,15 +183,15 @@ def _choose_model(
             )
     found: object = asked
     if isinstance(asked, str):
-        if asked not in MODELS and ":" not in asked:
+        if asked not in _MODELS and ":" not in asked:
             raise InputError(
-                f"there is no model {asked!r}. {suggest(asked, MODELS)} "
+                f"there is no model {asked!r}. {suggest(asked, _MODELS)} "
                 "A model of your own is named as module:Class."
             )
-        found = _import(MODELS[asked].home) if asked in MODELS else _import_from_here(asked)
+        found = _import(_MODELS[asked].home) if asked in _MODELS else _import_from_here(asked)
     if not (isinstance(found, type) and issubclass(found, Model)):
         raise InputError(f"the model must be a subclass of capsnet.Model, got {found!r}")
-    for name, built_in in MODELS.items():
+    for name, built_in in _MODELS.items():
         if found.__module__.startswith(built_in.package) and found is _import(built_in.home):
             return name, found
     return asked if isinstance(asked, str) else f"{found.__module__}:{found.__name__}", found
@@ -215,7 +216,3 @@ def _import_from_here(name: str) -> object:
         ) from error
     finally:
         sys.path.remove(here)
-
-
-def _path(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on "~typo")

@@ -96,6 +96,8 @@ class Model(gluon.Block):
         "elbo",
     )
     """The figures for which higher is better. For all others lower is better."""
+    evaluation_settings: ClassVar[tuple[str, ...]] = ()
+    """The settings without which its figures cannot be compared. `evaluate` gives their values."""
     how_to_shrink: ClassVar[str] = "make the model smaller"
     """The remedy to offer when the model does not fit in memory."""
     captions: ClassVar[Mapping[str, str]] = {}

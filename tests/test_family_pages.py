@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 
 import pytest
 
-from capsnet.api import MODELS
+from capsnet.api import _MODELS
 from tests.manual import blocks, executed, text_of
 
 PAGES = {
@@ -22,9 +22,9 @@ def text_for(package):
     return "".join(map(text_of, PAGES[package]))
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", _MODELS)
 def test_each_setting_is_listed_with_its_default_and_its_help(name):
-    model, text = resolve_name(MODELS[name].home), text_for(MODELS[name].package)
+    model, text = resolve_name(_MODELS[name].home), text_for(_MODELS[name].package)
     for field in fields(model.Options):
         default = json.dumps(field.default).strip('"').replace("null", "none")
         if (name, field.name) != ("conv-vae", "hidden"):  # its default follows the data

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from capsnet._text import suggest
 from capsnet.cli._flags import examples, image_size_flag, settings_of
 from capsnet.errors import InputError
 
@@ -30,13 +31,13 @@ def convert(source: str, destination: str, **flags: Any) -> None:
     from capsnet import data
     from capsnet.data._keywords import KEYWORDS
     from capsnet.training._config._data_settings import DataSettings
-    from capsnet.training._config._settings import _fill, suggest
+    from capsnet.training._config._settings import fill
 
     given = settings_of(**flags)
     for key in given:
         if key not in KEYWORDS:
             raise InputError(f"convert has no setting {key!r}. {suggest(key, KEYWORDS)}")
-    parsed = _fill(DataSettings, given)
+    parsed = fill(DataSettings, given)
     done = data.convert(source, destination, **{key: getattr(parsed, key) for key in given})
     click.echo(done, err=True)
     click.echo(destination)

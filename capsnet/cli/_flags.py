@@ -13,9 +13,14 @@ if TYPE_CHECKING:
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-set_flag = click.option(
-    "--set", "pairs", metavar="KEY=VALUE", multiple=True, help="Any setting. Repeatable."
+_SUMMARIES = {name: model.summary for name, model in api._MODELS.items()} | {
+    "module:Class": "your own subclass of capsnet.Model"
+}
+MODELS_HELP = "\b\nModels:\n" + "\n".join(
+    f"  {name:<19}{text}" for name, text in _SUMMARIES.items()
 )
+
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 image_size_flag = click.option(
     "--image-size", metavar="N|HxW", help="Bring the images to this size."
 )
@@ -31,7 +36,13 @@ def model_flags(command: _F) -> _F:
         click.option("--model", metavar="NAME", help="A built-in model, or module:Class."),
         click.option("--batch-size", type=int, metavar="N", help="Rows per batch."),
         click.option("--device", metavar="auto|cpu|gpu[:N]", help="auto takes a GPU if it can."),
-        set_flag,
+        click.option(
+            "--set",
+            "pairs",
+            metavar="KEY=VALUE",
+            multiple=True,
+            help="Any setting that `capsnet info --model NAME` lists. Repeatable.",
+        ),
     ]
     for flag in reversed(flags):
         command = flag(command)
@@ -50,7 +61,7 @@ def settings_of(pairs: tuple[str, ...], **flags: object) -> dict[str, Any]:
 
 def load_run(run: str, flags: dict[str, Any]) -> "Run":
     settings = settings_of(**flags)
-    loaded = api.load_with(settings, run, settings.pop("model", None))
+    loaded = api._load_with(settings, run, settings.pop("model", None))
     if not loaded.epoch:
         state = f"have had only {loaded.step:,} steps" if loaded.step else "are untrained"
         click.echo(f"Warning: {run} finished no epoch, so its weights {state}.", err=True)

@@ -13,7 +13,7 @@ from capsnet.data._reading import Reading
 from capsnet.errors import InputError
 from capsnet.formats._layout import Layout
 
-_SET_BY_A_RUN = ("like", "white", "first_of", "layout", "verbose")
+_SET_BY_A_RUN = ("like", "white", "told", "first_of", "layout", "verbose")
 _OF_TABLES = tuple(field.name for field in fields(Layout))
 KEYWORDS = (*(f.name for f in fields(Reading) if f.name not in _SET_BY_A_RUN), *_OF_TABLES)
 _CHOICES: dict[str, Collection[object]] = {

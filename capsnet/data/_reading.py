@@ -36,6 +36,8 @@ class Reading:
     """For a trained run's later data: the shape of one of its inputs, which pictures must take."""
     white: float | None = None
     """For a trained run's later data: the level that is white in 16-bit picture files."""
+    told: tuple[str, ...] = ()
+    """For a trained run's later data: the settings that were given for it, and are no guesses."""
     first_of: tuple[str, ...] = ()
     """If the data has any of these parts, the first is all that is needed."""
     verbose: bool = False

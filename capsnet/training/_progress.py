@@ -1,4 +1,4 @@
-"""What training shows on stderr: its plan, a bar on a terminal, and a line per epoch."""
+"""What training shows on stderr: a bar on a terminal, and a line per epoch."""
 
 import sys
 import time
@@ -12,11 +12,6 @@ from tqdm import tqdm
 
 from capsnet import __version__
 from capsnet._text import printable
-from capsnet.model import Model
-from capsnet.training._feeding import _hardware
-from capsnet.training._feeding._runner import Runner
-from capsnet.training._rows._multi_hot import THRESHOLD
-from capsnet.training._rows._splits import Splits
 from capsnet.training._storage import _folder
 
 _SECONDS_BETWEEN_LINES = 10
@@ -24,43 +19,8 @@ _logged_run: ContextVar[Path | None] = ContextVar("logged_run", default=None)
 
 
 class Progress:
-    def __init__(self, runner: Runner, verbose: bool) -> None:
-        self._runner = runner
-        self._verbose = verbose
-
-    def plan(self, splits: Splits, out: object) -> None:
-        """Says what was found and what will be used."""
-        settings, model, ctx = self._runner.settings, self._runner.model, self._runner.ctx
-        passes = f" of {settings.passes:,} passes" * (settings.passes > 1)
-        changes = [f"shifts up to {settings.shift}"] * (settings.shift > 0)
-        changes += ["flips"] * settings.flip
-        changes += ["random crops"] * (settings.crop == "random")
-        changes += [f"resized crops from {settings.resized_crop:.0%}"] * (settings.resized_crop < 1)
-        changes += [f"turns up to {settings.rotate:g} degrees"] * (settings.rotate > 0)
-        changes += [f"zooms up to {100 * settings.zoom:g}%"] * (settings.zoom > 0)
-        passes += f" of at most {settings.max_steps:,} steps" if settings.max_steps else ""
-        pieces = f" in pieces of {settings.rows_at_once}" * bool(settings.micro_batch_size)
-        lines = {
-            "data": f"{settings.data}, {splits.preprocessing.describe()}"
-            + ", normalised" * bool(model.spec.pixel_mean),
-            "split": _sizes(splits, settings.read_test),
-            "task": _task(model) + _decoding(self._runner.top_k),
-            "model": f"{settings.model}, {_hardware.count_weights(model):,} parameters",
-            "": model.describe(),
-            "training": f"epochs {settings.epochs}{passes}, batch {settings.batch_size}{pieces}, "
-            f"{settings.optimizer} at {settings.lr:g} ({settings.schedule})"
-            + (f", {' and '.join(changes) or 'no augmentation'}" * (len(model.spec.shape) > 1))
-            + ", classes balanced" * settings.balance,
-            "device": _hardware.describe_device(ctx),
-            "run": out,
-        }
-        for label, text in lines.items():
-            if text:
-                self.say(f"{label:<10}{text}")
-        for note in splits.notes:
-            self.say(f"{'note':<10}{note}")
-        for note in _hardware.missed_speed(ctx, settings.device):
-            self.warn(note)
+    def __init__(self, epochs: int, verbose: bool) -> None:
+        self._epochs, self._verbose = epochs, verbose
 
     @contextmanager
     def bar(self, epoch: int, steps: int, done: int) -> Iterator[Any]:
@@ -84,8 +44,7 @@ class Progress:
         self.say(f"{title}  {numbers}  {figures['seconds']:.1f} s{mark}")
 
     def _title(self, epoch: int) -> str:
-        epochs = self._runner.settings.epochs
-        return f"epoch {epoch:>{len(str(epochs))}}/{epochs}"
+        return f"epoch {epoch:>{len(str(self._epochs))}}/{self._epochs}"
 
     def say(self, line: str) -> None:
         say([line], self._verbose)
@@ -136,32 +95,3 @@ def rows_done(total: int, verbose: bool) -> Iterator[Callable[[int], None]]:
     hidden = None if verbose else True
     with tqdm(total=total, desc="evaluating", unit="row", leave=False, disable=hidden) as bar:
         yield add
-
-
-def _sizes(splits: Splits, reads_test: bool) -> str:
-    parts = {
-        "training": splits.train,
-        "validation": splits.valid,
-        "calibration": splits.calibration,
-        "test": splits.test,
-    }
-    sizes = [f"{len(part):,} {name}" for name, part in parts.items() if part is not None]
-    if splits.test is not None and not reads_test:
-        sizes[-1] += " (left to evaluate)"
-    absent = [f"no {name} part" for name in ("validation", "test") if parts[name] is None]
-    return ", ".join(sizes + absent)
-
-
-def _task(model: Model) -> str:
-    if not model.needs_labels:
-        return "modelling the inputs, without labels"
-    if model.spec.targets:
-        return f"regression of {', '.join(model.spec.targets)}"
-    return f"classification into {len(model.spec.classes)} classes"
-
-
-def _decoding(top_k: int | None) -> str:
-    if top_k is None:
-        return ""
-    chosen = f"the top {top_k}" if top_k else f"all that score over {THRESHOLD}"
-    return f", multi-hot: an input gets {chosen}"

@@ -1,7 +1,8 @@
 """A run as users hold it: a trained model that takes raw inputs."""
 
+import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from capsnet.context import Array
 from capsnet.data._inputs import read_inputs
 from capsnet.data._part import Part
-from capsnet.errors import InputError
+from capsnet.errors import InputError, RunError
 from capsnet.model import Model
 from capsnet.training import _progress
 from capsnet.training._config._settings import flatten
 from capsnet.training._feeding import _evaluation, _scoring
-from capsnet.training._feeding._runner import Runner, require_finite
+from capsnet.training._feeding._runner import Runner
 from capsnet.training._feeding._targets import conformal_rank
 from capsnet.training._outputs import _drawing
 from capsnet.training._rows._held_out import held_out
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """What `capsnet.train` and `capsnet.load` return."""
+    """What `capsnet.train` and `capsnet.load` return. Only they make one."""
 
     def __init__(self, runner: Runner, path: Path, verbose: bool = False) -> None:
         self.model: Model = runner.model
@@ -73,13 +74,15 @@ class Run:
         return self._runner.predict(self._inputs(x))
 
     def predict_files(
-        self, paths: Sequence[str | os.PathLike[str]]
+        self, paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
     ) -> tuple[list[str], dict[str, Array]]:
         """A name for each row of some tables, images, folders or arrays, and their outputs."""
-        reading = self._runner.settings.reading(verbose=self._verbose)
-        names, x, notes = read_inputs(paths, self._runner.preprocessing, reading)
+        runner = self._runner
+        paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+        reading = replace(runner.settings.reading(verbose=self._verbose), told=runner.told)
+        names, x, notes = read_inputs(paths, runner.preprocessing, reading)
         _progress.say(notes, self._verbose)
-        return names, self._runner.predict(x)
+        return names, runner.predict(x)
 
     def embed(self, x: Any) -> Array:
         """A NumPy vector per raw input, `(N, n)`."""
@@ -154,20 +157,25 @@ class Run:
     def evaluate(self, data: Data | None = None, *, quick: bool = False) -> dict[str, Any]:
         """The figures of `capsnet evaluate --json`, by default on the run's own held-out rows.
 
-        `quick` leaves out those that take long, such as a VAE's "nll".
+        `quick` leaves out those that take long, such as a VAE's "nll", and the settings that say
+        how the figures were made.
         """
         split, part = self._rows(data)
         figures = self._measure(split, part)[0]
         if not quick:
             with _progress.rows_done(len(part), self._verbose) as on_rows:
                 figures |= _finite(_evaluation.slow_figures(self._runner, part, on_rows), split)
+            figures |= {name: self.settings[name] for name in self.model.evaluation_settings}
         return figures
 
     def plot(
         self, *kinds: str, out: str | os.PathLike[str] | None = None, data: Data | None = None
     ) -> list[Path]:
-        """Writes every figure and the "report", or those named, and lists the files."""
-        return _drawing.on_request(self, kinds, Path(out or self._folder), data)
+        """Writes every figure and the "report", or those named, and lists the files.
+
+        They go to the run's folder by default, or with `data` to "plots/<its name>" in there.
+        """
+        return _drawing.on_request(self, kinds, out, data)
 
     @property
     def _folder(self) -> Path:
@@ -208,18 +216,10 @@ class Run:
     def _rows(self, data: Data | None) -> tuple[str, Part]:
         if data is None and self._held_out:
             return self._held_out
-        runner, needs_labels = self._runner, self.model.needs_labels
-        split, part, notes = held_out(
-            runner.settings,
-            data,
-            self.classes,
-            runner.preprocessing,
-            self._valid_checksum,
-            needs_labels=needs_labels,
-            verbose=self._verbose,
-        )
+        runner = self._runner
+        split, part, notes = held_out(runner, data, self._valid_checksum, self._verbose)
         _progress.say(notes, self._verbose)
-        if needs_labels:
+        if self.model.needs_labels:
             part = labelled_like_the_run(part, len(self.classes), runner.is_multi_hot)
         return split, part
 
@@ -248,5 +248,7 @@ def check_calibration(part: Part, level: float) -> None:
 
 
 def _finite(figures: dict[str, Any], split: str) -> dict[str, Any]:
-    require_finite(figures, f"on the {split} rows", "The model overflows on this data.")
+    numbers = {name: value for name, value in figures.items() if isinstance(value, float)}
+    if bad := [f"{name} is {value}" for name, value in numbers.items() if not math.isfinite(value)]:
+        raise RunError(f"on the {split} rows: {', '.join(bad)}. The model overflows on this data.")
     return figures

@@ -46,6 +46,7 @@ class Autoencoder(Model):
     needs_labels: ClassVar[bool] = False
     needs_pixels: ClassVar[bool] = True
     monitor = "elbo"
+    evaluation_settings = ("likelihood", "binarize", "nll_samples")
 
     options: AutoencoderOptions
     encoder: gluon.Block

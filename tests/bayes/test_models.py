@@ -6,7 +6,7 @@ import pytest
 import capsnet
 from capsnet import autograd, bayes, nd
 from capsnet.model import Spec
-from capsnet.training._feeding import _hardware
+from capsnet.training._feeding import _memory
 from tests.bayes.helpers import assert_close
 
 QUICK = {"verbose": False, "device": "cpu"}
@@ -187,7 +187,7 @@ def test_given_epochs_are_plain_passes():
 
 
 def test_a_full_covariance_too_large_for_memory_is_refused_with_its_remedy(tmp_path, monkeypatch):
-    monkeypatch.setattr(_hardware, "memory_size", lambda ctx: 10**8)
+    monkeypatch.setattr(_memory, "memory_size", lambda ctx: 10**8)
     data, settings = noisy_lines(20, 0)[:2], QUICK | {"hidden": (2, 3000), "epochs": 1}
     with pytest.raises(capsnet.InputError, match="covariance=diagonal"):
         capsnet.train("dvi", data, tmp_path, **settings)

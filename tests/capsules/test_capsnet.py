@@ -6,7 +6,7 @@ import pytest
 import capsnet as mx
 from capsnet import autograd, capsules, nd
 from capsnet.model import Spec
-from capsnet.training._feeding._hardware import count_weights
+from capsnet.training._feeding._memory import count_weights
 from tests.training.helpers import CLASSES, TINY
 
 SMALL = {k: v for k, v in TINY.items() if k in capsules.CapsNet.Options.__dataclass_fields__}

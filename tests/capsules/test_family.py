@@ -7,27 +7,27 @@ import pytest
 
 import capsnet as mx
 from capsnet import autograd, capsules, gluon, nd
-from capsnet.api import MODELS
+from capsnet.api import _MODELS
 from capsnet.capsules._stem import Stem
 from capsnet.kernels._backend import watch_bodies, why_not_native
 from capsnet.model import Spec
-from capsnet.training._feeding._hardware import count_weights
+from capsnet.training._feeding._memory import count_weights
 from tests.small_models import SMALL
 from tests.training.helpers import CLASSES, toy_images
 
-FAMILY = [name for name, model in MODELS.items() if model.package == "capsnet.capsules"]
+FAMILY = [name for name, model in _MODELS.items() if model.package == "capsnet.capsules"]
 WITH_CAPSULES = [name for name in FAMILY if name != "cnn"]
 MNIST = Spec((1, 28, 28), tuple("0123456789"), 60_000)
 
 
 def full_size(name, spec, **options):
-    model = resolve_name(MODELS[name].home)
+    model = resolve_name(_MODELS[name].home)
     return model(spec, model.Options(**options))
 
 
 def build(name, shape, most_labels=0, **options):
     mx.random.seed(0)
-    own = resolve_name(MODELS[name].home).Options.__dataclass_fields__
+    own = resolve_name(_MODELS[name].home).Options.__dataclass_fields__
     small = {key: value for key, value in SMALL[name].items() if key in own}
     model = full_size(name, Spec(shape, CLASSES, 50, most_labels=most_labels), **small | options)
     model.initialize()

@@ -5,8 +5,9 @@ from pkgutil import resolve_name
 import pytest
 from click.testing import CliRunner
 
-from capsnet.api import MODELS
-from capsnet.training._config._settings import read_config, resolve
+from capsnet.api import _MODELS
+from capsnet.training._config._files import read_config
+from capsnet.training._config._settings import resolve
 from capsnet.training._run import Run
 from tests.manual import text_of
 from tests.training.helpers import save_toy
@@ -16,7 +17,7 @@ from tools.results.capsules import __main__ as results
 @pytest.mark.parametrize("name", results.RECIPES)
 def test_a_recipe_is_a_config_file_with_a_result_in_the_manual(name):
     given = read_config(results.RECIPES[name])
-    settings, _ = resolve(resolve_name(MODELS[given["model"]].home), given)
+    settings, _ = resolve(resolve_name(_MODELS[given["model"]].home), given)
     assert settings.data == given["data"]
     assert f"`{name}`" in text_of("results.md")
 

@@ -8,8 +8,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from capsnet import cpu
 from capsnet.kernels import _capacity
-from capsnet.training._feeding import _hardware
+from capsnet.training._feeding import _memory
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.training.helpers import save_toy, toy_images, tree
 
@@ -28,6 +29,7 @@ def folder(tmp_path_factory):
     save_toy(folder / "one-class.npz", y_train=0 * y, y_test=0 * y[:7])
     save_toy(folder / "test-only.npz", x_train=None, y_train=None)
     capsnet_command("train", "--data", good, "--out", folder / "run", *TINY_FLAGS)
+    capsnet_command("convert", good, folder / "good.tfrecord")
     (folder / "cut.npz").write_bytes(good.read_bytes()[:9000])
     (folder / "cut.h5").write_bytes((folder / "run/best.h5").read_bytes()[:9000])
     (folder / "typo.json").write_text('{"epoch": 3}')
@@ -80,7 +82,8 @@ def refusal(folder, monkeypatch):
         ("--lr nan", "finite number"),
         ("--set epochs", "KEY=VALUE"),
         ("--set chanels=3", "Did you mean 'channels'"),
-        ("--set verbose=1", "no setting 'verbose'"),
+        ("--set verbose=1", "no setting 'verbose'.*`capsnet info --model capsnet`"),
+        ("--set level=0.5", "this run is no regression"),
         ("--config typo.json", "Did you mean 'epochs'"),
         ("--config missing.toml", "cannot read the settings file"),
         ("--model capsnett", "Did you mean 'capsnet'"),
@@ -108,6 +111,12 @@ def test_train(refusal, flags, message):
         ("predict run nan-test.npz", "NaN"),
         ("predict run good.npz --out good.npz", "is not a CSV file"),
         ("predict run good.npz --out good.npz/a.csv", "cannot write"),
+        ("predict run good.npz --level 0.9", "this run is no regression"),
+        ("predict run good.npz --set x_key=typo", "'typo', which x_key names"),
+        ("predict run good.tfrecord --set x_key=typo", "has no 'typo'"),
+        ("evaluate run --data good.tfrecord --set y_key=typo", "has no 'typo'"),
+        ("evaluate run --set shift=3", "shift acts only in training"),
+        ("info --model vea", "Did you mean 'vae'"),
         ("plot run curves reconstruction --out new", "Did you mean 'reconstructions'"),
         ("plot run --out good.npz", "cannot write pictures"),
     ],
@@ -128,7 +137,7 @@ def test_a_net_too_large_for_memory_is_refused_before_it_is_allocated(refusal):
 
 
 def test_a_batch_too_large_for_memory_is_told_the_size_that_fits(refusal, monkeypatch, tmp_path):
-    monkeypatch.setattr(_hardware, "memory_size", lambda ctx: 1_000_000)
+    monkeypatch.setattr(_memory, "memory_size", lambda ctx: 1_000_000)
     train = ("train", "--data", "good.npz", "--out", tmp_path, *TINY_FLAGS, "--batch-size")
     fits = int(re.search(r"Lower batch_size to (\d+)", refusal(*train, 45))[1])
     refusal(*train, fits + 1)
@@ -140,4 +149,4 @@ def test_a_containers_limit_counts_as_the_memory(monkeypatch, tmp_path):
     limits[0].write_text("max\n")
     limits[1].write_text("123456\n")
     monkeypatch.setattr(_capacity, "_CONTAINER_LIMITS", limits)
-    assert _hardware.memory_size(_hardware.cpu()) == 123456
+    assert _memory.memory_size(cpu()) == 123456

@@ -16,11 +16,13 @@ from PIL import Image
 import capsnet
 from capsnet.cli import main
 from capsnet.kernels import _backend
-from capsnet.training._feeding import _hardware
+from capsnet.training._feeding import _devices
 from capsnet.training._fitting import _loop
 from tests.cli.running import TINY_FLAGS, capsnet_command
 from tests.small_models import small_videos
 from tests.training.helpers import CLASSES, same_arrays, save_toy, toy_images, weights_of
+
+UNDRAWN = ("--set", "report=false")
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +129,7 @@ def test_any_class_name_prints_on_one_row_in_any_encoding():
 def test_test_data_replaces_the_sources_own_for_good(run):
     x, y = toy_images(4, seed=9)
     np.savez("other.npz", x=x, y=np.array(CLASSES)[y])
-    capsnet_command("train", "--config", run / "config.json", "--test-data", "other.npz")
+    capsnet_command("train", "--config", run / "config.json", "--test-data", "other.npz", *UNDRAWN)
     figures = json.loads(capsnet_command("evaluate", "runs/capsnet-1", "--json").stdout)
     assert (figures["split"], figures["count"]) == ("test", 4)
 
@@ -175,6 +177,27 @@ def test_plot_draws_inputs_over_their_reconstructions(run):
     assert pixels[12:22, 1:14].mean(axis=(0, 1)).argmax() == 0
 
 
+def test_figures_of_other_data_leave_the_runs_own_alone(run):
+    before = (run / "reconstructions.png").read_bytes()
+    save_toy("new.npz", x_test=toy_images(7, seed=5)[0])
+    [path] = capsnet_command(
+        "plot", run, "reconstructions", "--data", "new.npz"
+    ).stdout.splitlines()
+    assert Path(path) == run / "plots/new-npz/reconstructions.png"
+    assert (run / "reconstructions.png").read_bytes() == before != Path(path).read_bytes()
+
+
+def test_the_runs_own_x_key_is_only_a_guess_for_other_files():
+    x, y = toy_images(12)
+    np.savez("scans.npz", ct=x, mask=x, y=y)
+    np.savez("new.npz", x=x[:1])
+    capsnet_command(
+        "train", "--data", "scans.npz", "--set", "x_key=ct", "--out", "run", *TINY_FLAGS
+    )
+    assert capsnet.load("run").predict_files("new.npz")[0] == ["new.npz[0]"]
+    capsnet_command("predict", "run", "new.npz", "--set", "x_key=ct", status=2)
+
+
 def test_info():
     facts = json.loads(capsnet_command("info", "--json").stdout)
     assert facts["version"] == capsnet.__version__
@@ -186,26 +209,14 @@ def test_info():
 
 
 def test_train_warns_of_missing_kernels_and_of_an_unused_gpu(run, monkeypatch):
-    monkeypatch.setattr(_hardware, "why_not_native", lambda: "no compiler")
-    monkeypatch.setattr(_hardware.shutil, "which", lambda name: name)
+    monkeypatch.setattr(_devices, "why_not_native", lambda: "no compiler")
+    monkeypatch.setattr(_devices.shutil, "which", lambda name: name)
     monkeypatch.setitem(sys.modules, "cupy", None)
-    again = ("train", "--config", run / "config.json", "--epochs", 1, "--device")
+    again = ("train", "--config", run / "config.json", "--epochs", 1, *UNDRAWN, "--device")
     said = capsnet_command(*again, "auto").stderr
     assert "NumPy kernels run in place of the C++ ones: no compiler" in said
     assert "NVIDIA driver, but the GPU is not used: CuPy is not installed" in said
     assert "NVIDIA" not in capsnet_command(*again, "cpu").stderr
-
-
-def test_help_names_the_models_and_imports_no_numpy():
-    result = in_new_process("-X", "importtime", "-m", "capsnet", "--help")
-    assert "capsnet       the capsule net" in result.stdout
-    assert "click" in result.stderr
-    assert "numpy" not in result.stderr
-
-
-@pytest.mark.parametrize("command", main.commands)
-def test_each_commands_help_has_an_example(command):
-    assert f"Examples:\n    capsnet {command}" in capsnet_command(command, "--help").stdout
 
 
 def test_a_run_that_diverges_ends_with_status_1(run):

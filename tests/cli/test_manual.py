@@ -11,7 +11,8 @@ import pytest
 
 import capsnet
 from capsnet.capsules import CNN, CapsNet, EfficientCapsNet, MSCapsNet
-from capsnet.training._config._settings import Settings, read_config, resolve
+from capsnet.training._config._files import read_config
+from capsnet.training._config._settings import Settings, resolve
 from tests.cli.running import capsnet_command
 from tests.manual import blocks, executed, text_of
 from tests.training.helpers import save_toy, toy_images

@@ -11,7 +11,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import capsnet
-from capsnet.cli import _reports
+from capsnet.cli._predict import _on_screen
 from tests.cli.running import capsnet_command
 from tests.data.tables import CLEAN, houses, save
 from tests.training.helpers import UNDRAWN
@@ -95,7 +95,7 @@ def test_answers_never_replace_an_input_or_the_runs_data(run, data):
 
 
 def test_a_table_on_a_terminal_sends_it_no_commands():
-    assert _reports.on_screen("é\x1b[2J,1\nb,2\n".encode()) == "é\\x1b[2J,1\nb,2\n"
+    assert _on_screen("é\x1b[2J,1\nb,2\n".encode()) == "é\\x1b[2J,1\nb,2\n"
 
 
 def test_the_fit_shows_dates_as_dates_and_a_long_name_within_the_picture(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import capsnet
-from capsnet.api import MODELS
+from capsnet.api import _MODELS
 from capsnet.kernels._backend import watch_bodies
 from capsnet.kernels._conv import face
 from capsnet.kernels._conv.plan import best_tile
@@ -28,7 +28,7 @@ UPDATE_RULES = [
     for clipping in ({}, {"clip_norm": 1.0, "clip_value": 1.0, "weight_decay": 0.1})
 ] + [{"optimizer": "sgd", "momentum": 0.0}]
 
-CASES = {name: (name, small_data(name, 17)) for name in MODELS}
+CASES = {name: (name, small_data(name, 17)) for name in _MODELS}
 CASES["attention on videos"] = "attention", small_videos(17)
 
 
@@ -87,7 +87,7 @@ def telling_sizes(geometries, full):
 
 def use_at_full_size(name, no_sync):
     """Trains and predicts with the default settings and data, and with each update rule."""
-    prepared = prepare(resolve_name(MODELS[name].home), {"device": "gpu"}, None, verbose=False)
+    prepared = prepare(resolve_name(_MODELS[name].home), {"device": "gpu"}, None, verbose=False)
     runner, splits = prepared.runner, prepared.splits
     run, shipped = Run(runner, Path()), runner.settings
 
@@ -112,7 +112,7 @@ def use_at_full_size(name, no_sync):
             new_stepper(**rule).step(splits.train.take(slice(2)), 0)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", _MODELS)
 def test_all_that_a_model_launches_at_full_size_compiles_and_stays_in_registers(
     name, standin, nvrtc, monkeypatch
 ):

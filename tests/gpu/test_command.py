@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from capsnet.api import MODELS
+from capsnet.api import _MODELS
 from tests.gpu import mishaps
 from tools.gpu import sanitizer
 from tools.gpu.command import STAGES, Stage, run_stages
@@ -57,7 +57,7 @@ def test_a_rehearsal_runs_every_part_and_says_that_its_times_mean_nothing(standi
     assert "mean nothing" in json.loads((tmp_path / "gpu_check.json").read_text())["warning"]
     outcomes = outcomes_in(tmp_path / "gpu_check.json")
     passed = ["machine", "tests", "sanitizer: memcheck"]
-    passed += [f"bench: {name}" for name in ROWS] + [f"epoch: {name}" for name in MODELS]
+    passed += [f"bench: {name}" for name in ROWS] + [f"epoch: {name}" for name in _MODELS]
     assert {name: each["status"] for name, each in outcomes.items()} == {
         **{f"sanitizer: {tool}": "unavailable" for tool in sanitizer.TOOLS},
         **dict.fromkeys(passed, "passed"),

@@ -8,7 +8,7 @@ import pytest
 import capsnet
 from capsnet import InputError, autograd, gluon, nd, parallel
 from capsnet.parallel import _buffers
-from capsnet.training._feeding import _hardware
+from capsnet.training._feeding import _devices
 from tests.parallel.models import Noisy
 from tests.parallel.own_loops import SGD, Branches, values_of
 from tests.parallel.runs import train
@@ -98,8 +98,8 @@ def test_the_library_says_whether_it_is_cuda_aware(monkeypatch, answer):
 
 
 def test_ranks_take_the_gpus_in_turn(standin):
-    assert [_hardware.choose_device("auto", rank).device_id for rank in range(3)] == [0, 1, 0]
-    assert _hardware.choose_device("gpu:1", 2).device_id == 1
+    assert [_devices.choose_device("auto", rank).device_id for rank in range(3)] == [0, 1, 0]
+    assert _devices.choose_device("gpu:1", 2).device_id == 1
 
 
 def test_a_whole_run_keeps_to_its_ranks_gpu(standin, twins, tmp_path):

@@ -9,7 +9,7 @@ import capsnet
 from capsnet import gluon, nd
 from capsnet.errors import InputError
 from capsnet.training._config._data_settings import DataSettings
-from capsnet.training._rows._held_out import rows_to_embed
+from capsnet.training._rows._held_out import any_rows
 from capsnet.training._rows._splits import open_splits
 from tests.training.helpers import TINY, save_toy, toy_images
 
@@ -53,7 +53,7 @@ def train(data, tmp_path, model=Echo, **settings):
 
 
 def rows_of(run, part=None, data=None):
-    return rows_to_embed(run._runner, data, part, run._valid_checksum, False)
+    return any_rows(run._runner, data, part, run._valid_checksum, False)
 
 
 def patients(tmp_path):
@@ -196,7 +196,7 @@ def test_videos_are_refused_by_a_model_of_images(tmp_path):
         train((np.stack([x, x], axis=1), y), tmp_path)
 
 
-def test_rows_to_embed_keep_classes_that_the_run_never_saw(toy, tmp_path):
+def test_any_rows_keep_classes_that_the_run_never_saw(toy, tmp_path):
     run, x = train(toy, tmp_path), toy_images(3)[0]
     split, rows, classes, _ = rows_of(run, data=(x, ["yak", "dog", "ant"]))
     assert (split, classes) == ("all", ("cat", "dog", "eel", "ant", "yak"))

@@ -11,7 +11,7 @@ from PIL import Image
 
 import capsnet
 from capsnet import InputError, RunError, nd
-from capsnet.api import MODELS
+from capsnet.api import _MODELS
 from capsnet.capsules import CapsNet
 from capsnet.export._embeddings import rows
 from tests.cli.running import capsnet_command
@@ -58,7 +58,7 @@ def assert_close(got, wanted):
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        *((name, {}) for name in MODELS),
+        *((name, {}) for name in _MODELS),
         ("dvi", {"inference": "mean"}),
         ("dvi", {"inference": "sampling", "eval_samples": 3}),
         ("vae", {"binarize": "dynamic"}),

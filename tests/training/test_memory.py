@@ -10,8 +10,8 @@ import pytest
 
 import capsnet
 from capsnet import InputError, gluon, nd
-from capsnet.kernels import _memory
-from capsnet.training._feeding import _hardware
+from capsnet.kernels._memory import _idle
+from capsnet.training._feeding import _memory
 from tests.small_models import SMALL, small_data
 from tests.training.helpers import TINY, toy_images, weights_of
 from tests.training.models import Slope, resume, train
@@ -61,7 +61,7 @@ def test_no_pass_is_larger_than_a_piece_and_a_late_layer_starts_from_zero():
 
 @pytest.mark.parametrize(("model", "settings"), [(Wide, {}), ("capsnet", TINY | {"types": 16})])
 def test_a_batch_that_cannot_fit_is_refused_with_one_that_can(model, settings, monkeypatch):
-    monkeypatch.setattr(_hardware, "memory_size", lambda ctx: 3_000_000)
+    monkeypatch.setattr(_memory, "memory_size", lambda ctx: 3_000_000)
     data, settings = toy_images(400), settings | {"batch_size": 360, "epochs": 1}
     with pytest.raises(InputError, match="a batch of 360 needs") as refusal:
         train(model, data, **settings)
@@ -82,14 +82,14 @@ def test_the_estimate_covers_saving_also_after_resuming(monkeypatch):
             return {"loss": super().loss(x, y, step)["loss"] + self.more.data().sum()}
 
     train(Heavy, out="run", epochs=1, batch_size=9)
-    _memory._idle.clear()
+    _idle.clear()
     tracemalloc.start()
     try:
         resume(Heavy, epochs=2, checkpoint_steps=1)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    monkeypatch.setattr(_hardware, "memory_size", lambda ctx: int(0.9 * peak))
+    monkeypatch.setattr(_memory, "memory_size", lambda ctx: int(0.9 * peak))
     with pytest.raises(InputError, match="the model has 1,000,002 parameters"):
         train(Heavy)
 

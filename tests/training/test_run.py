@@ -6,6 +6,7 @@ import pytest
 
 import capsnet
 from capsnet import InputError
+from capsnet.training._storage import _checkpoint
 from tests.training.helpers import CLASSES, TINY, same_arrays, save_toy, toy_images, weights_of
 
 
@@ -103,6 +104,35 @@ def test_a_newer_format_says_to_upgrade(copy):
         file.attrs["format_version"] = 2
     with pytest.raises(InputError, match=r"format 2.*Upgrade"):
         capsnet.load(copy)
+
+
+def rewrite_settings(path, change):
+    stored = _checkpoint.read(path, with_optimizer=True)
+    change(stored.settings)
+    _checkpoint.write(path, stored, stored.optimizer)
+
+
+def test_a_run_from_before_some_settings_were_added_opens_and_resumes(run, tmp_path):
+    old = shutil.copytree(run.path, tmp_path / "old")
+    for name in ("best.h5", "last.h5"):
+        rewrite_settings(old / name, lambda stored: [*map(stored.pop, ("leaky", "zoom", "axes"))])
+    assert capsnet.load(old).evaluate() == run.result
+    assert len(capsnet.train(resume=old, epochs=7, verbose=False).history) == 7
+
+
+def test_a_setting_from_a_later_release_says_to_upgrade(copy):
+    rewrite_settings(copy, lambda stored: stored.update(mixup=0.2))
+    with pytest.raises(InputError, match=r"has the setting 'mixup'.*upgrade"):
+        capsnet.load(copy)
+
+
+def test_evaluation_heeds_a_subclass_that_changes_only_predict(run):
+    class Contrary(capsnet.capsules.CapsNet):
+        def predict(self, x):
+            return {"scores": 1 - super().predict(x)["scores"]}
+
+    assert run.result["accuracy"] == 1
+    assert capsnet.load(run.path, Contrary).evaluate()["accuracy"] == 0
 
 
 def test_another_hdf5_file_is_not_taken_for_a_checkpoint(tmp_path):

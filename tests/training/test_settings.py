@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from capsnet import InputError, Model
 from capsnet.capsules import CapsNet
-from capsnet.training._config._settings import Settings, flatten, read_config, resolve
+from capsnet.training._config._files import read_config
+from capsnet.training._config._settings import Settings, flatten, resolve
 from capsnet.training._fitting._optimizing import make_schedule
 
 
@@ -61,7 +62,7 @@ def test_values_take_the_declared_type(key, value, expected):
         ({"epoch": 3}, "no setting 'epoch'. Did you mean 'epochs'"),
         ({"Batch-Size": 3}, "Did you mean 'batch_size'"),
         ({"chanels": 3}, "Did you mean 'channels'"),
-        ({"zzz": 3}, "Choose from: .*batch_size, .*channels"),
+        ({"zzz": 3, "model": "capsnet"}, "no setting 'zzz'. `capsnet info --model capsnet` lists"),
         ({"schedule": "piecewise"}, "needs milestones"),
         ({"schedule": "piecewise", "milestones": [1, 2], "rates": [0.1]}, "got 2 and 1"),
         ({"schedule": "piecewise", "milestones": [2, 1], "rates": [1, 1]}, "must increase"),

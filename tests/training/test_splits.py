@@ -1,16 +1,19 @@
 import csv
 import io
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
 import pytest
 
 from capsnet.data._batches import training_batches
+from capsnet.data._tables.source import is_table
 from capsnet.errors import InputError
 from capsnet.training._config._data_settings import DataSettings
 from capsnet.training._rows._held_out import held_out
-from capsnet.training._rows._splits import ARRAYS, is_table, open_splits
+from capsnet.training._rows._later_data import ARRAYS
+from capsnet.training._rows._splits import open_splits
 from tests.data.tables import CLEAN, SAMPLES, houses, said, save, splits_of
 from tests.formats.samples import count_refusals, idx_bytes, pixels, write
 
@@ -33,16 +36,13 @@ def trained(needs_labels=True, **settings):
     settings = DataSettings(**settings)
     splits = open_splits(settings, {}, needs_labels=needs_labels)
     stored = replace(settings, **splits.names)
+    model = SimpleNamespace(needs_labels=needs_labels, spec=splits)
+    runner = SimpleNamespace(
+        model=model, settings=stored, preprocessing=splits.preprocessing, told=()
+    )
 
     def judge(data=None):
-        return held_out(
-            stored,
-            data,
-            splits.classes,
-            splits.preprocessing,
-            splits.checksum,
-            needs_labels=needs_labels,
-        )
+        return held_out(runner, data, splits.checksum, verbose=False)
 
     return splits, judge
 

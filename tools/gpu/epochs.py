@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import capsnet
-from capsnet.api import MODELS
+from capsnet.api import _MODELS
 from tools.gpu.child import Problem, note
 from tools.gpu.lab import Child, Lab, Outcome, Status
 
@@ -23,7 +23,7 @@ def run(lab: Lab, deadline: float) -> list[Outcome]:
             out=str(lab.scratch / f"run-{name}"),
             tiny=lab.stand_in,
         )
-        for name in MODELS
+        for name in _MODELS
     }
     return [_verdict(f"epoch: {name}", child, deadline) for name, child in children.items()]
 

@@ -38,7 +38,7 @@ def _store_of_inputs(path: Path, reading: Reading) -> Store | None:
     try:
         return read_store(path, Reading(x_key=reading.x_key), needs_labels=False)
     except InputError:
-        if not reading.x_key:
+        if not reading.x_key or "x_key" in reading.told:
             raise
         # A run's key is only a first guess for other files than its own.
         return read_store(path, Reading(), needs_labels=False)

@@ -59,7 +59,10 @@ def find_keys(example: Example, reading: Reading, needs_labels: bool) -> Keys:
     told: dict[str, str | None] = {name: getattr(reading, name) for name in _SETTINGS}
     if reading.like:
         # A run's settings describe its training files, and later ones may have other keys.
-        told = {name: key if key in present else None for name, key in told.items()}
+        told = {
+            name: key if key in present or name in reading.told else None
+            for name, key in told.items()
+        }
     holds = f"It holds {listing(present) or 'no features'}"
     for setting, key in told.items():
         if key and key not in present and (needs_labels or setting != "y_key"):

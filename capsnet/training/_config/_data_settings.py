@@ -8,6 +8,9 @@ from capsnet.errors import InputError
 from capsnet.formats._layout import Layout
 from capsnet.model import setting
 
+SPLITTING = ("seed", "valid_fraction", "test_fraction", "split", "group")
+"""The settings that decide which rows are held out."""
+
 
 @dataclass(frozen=True)
 class DataSettings:

@@ -1,15 +1,12 @@
 """The settings of a run: the loop's own and the model's, in one flat name space."""
 
-import json
 import math
-import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, asdict, dataclass, fields, is_dataclass
-from difflib import get_close_matches
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, Literal, get_type_hints
 
+from capsnet._text import did_you_mean
 from capsnet.errors import InputError
 from capsnet.model import Model, setting
 from capsnet.training._config._data_settings import DataSettings
@@ -56,7 +53,9 @@ class Settings(DataSettings):
     decay_epochs: int = setting(1, "step, exponential: epochs per factor", minimum=1)
     milestones: tuple[int, ...] = setting((), "piecewise: change after these epochs", minimum=1)
     rates: tuple[float, ...] = setting((), "piecewise: the rate after each milestone", above=0)
-    monitor: str | None = setting(None, "the validation figure that picks the best epoch")
+    monitor: str | None = setting(
+        None, "the validation figure that picks the best epoch; by default the model's"
+    )
     patience: int | None = setting(None, "stop after this many epochs without a best", minimum=1)
     max_recoveries: int = setting(3, "times to go back after a divergence", minimum=0)
     checkpoint_minutes: float = setting(5.0, "also save this often within an epoch", above=0)
@@ -101,57 +100,39 @@ class Settings(DataSettings):
 def resolve(model: type[Model], given: Mapping[str, object]) -> tuple[Settings, Any]:
     """The loop's settings and the model's `Options`: the model's defaults, then `given`."""
     values = {**model.defaults, **given}
-    known = [field.name for field in fields(Settings)] + _option_names(model)
+    known = setting_names(model)
     for key in values:
         if key not in known:
-            raise InputError(f"there is no setting {key!r}. {suggest(key, known)}")
-    return _fill(Settings, values), _fill(model.Options, values)
+            problem = f"there is no setting {key!r}. {did_you_mean(key, known)}".strip()
+            name = given.get("model", "NAME")
+            raise InputError(f"{problem} `capsnet info --model {name}` lists the settings.")
+    return fill(Settings, values), fill(model.Options, values)
+
+
+def setting_names(model: type[Model]) -> list[str]:
+    """All that a run of `model` has, once its own are found to be well declared."""
+    names = [field.name for field in fields(Settings)] + _option_names(model)
+    if unknown := [name for name in model.evaluation_settings if name not in names]:
+        raise InputError(
+            f"{model.__name__}.evaluation_settings names {unknown[0]!r}, which is no setting. "
+            "Name fields of its Options."
+        )
+    return names
+
+
+def require_known(model: type[Model], stored: Iterable[str], run: object) -> None:
+    """A run may lack a setting that was added later, but not have one that nothing here heeds."""
+    known = setting_names(model)
+    if unknown := [name for name in stored if name not in known]:
+        raise InputError(
+            f"{run} has the setting {unknown[0]!r}, which {model.__name__} lacks here. Give the "
+            "model that it was trained with, or if a later capsnet made the run, upgrade."
+        )
 
 
 def flatten(settings: Settings, options: Any) -> dict[str, Any]:
     """Every setting by name, as `resolve` takes them."""
     return {**asdict(settings), **asdict(options)}
-
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that names the nearest known word, or all of them when none is near."""
-    known = sorted(known)
-    near = get_close_matches(word.lower(), known, n=1)
-    return f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."
-
-
-def read_config(path: Path) -> dict[str, object]:
-    """The settings in a JSON or TOML file."""
-    kind = path.suffix.lower()
-    if kind not in (".json", ".toml"):
-        raise InputError(f"the settings file {path} must be a .json or a .toml file")
-    try:
-        raw = path.read_bytes()
-        if kind == ".json":
-            values = json.loads(raw, object_pairs_hook=_without_repeats)
-        else:
-            values = tomllib.loads(raw.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read the settings file {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid {kind[1:].upper()}: {error}") from None
-    if not isinstance(values, dict):
-        raise InputError(f'{path} must hold one object of settings, such as {{"epochs": 3}}')
-    for key, value in values.items():
-        if isinstance(value, dict):
-            raise InputError(f"{path} has a section {key!r}. Put every setting at the top level.")
-    return values
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    values: dict[str, object] = {}
-    for key, value in pairs:
-        if key in values:
-            raise ValueError(f"{key!r} is given twice")
-        values[key] = value
-    return values
 
 
 def _option_names(model: type[Model]) -> list[str]:
@@ -169,7 +150,8 @@ def _option_names(model: type[Model]) -> list[str]:
     return [field.name for field in fields(model.Options)]
 
 
-def _fill(holder: type, values: Mapping[str, object]) -> Any:
+def fill(holder: type, values: Mapping[str, object]) -> Any:
+    """The dataclass `holder`, with those of the `values` that it has fields for, checked."""
     kinds, defaults = get_type_hints(holder), asdict(holder())
     chosen = {}
     for field in fields(holder):

@@ -38,6 +38,13 @@ def checked(name: str, value: object, kind: Any, bounds: Mapping[str, Any]) -> A
     return result
 
 
+def accepted(name: str, kind: Any, bounds: Mapping[str, Any]) -> str:
+    """The values that `checked` takes, in words."""
+    given = {words: bounds.get(key) for key, (words, _) in _BOUNDS.items()}
+    limits = [f"{words} {limit}" for words, limit in given.items() if limit is not None]
+    return ", ".join([_describe(name, kind), *limits])
+
+
 def _describe(name: str, kind: Any) -> str:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):

@@ -1,4 +1,4 @@
-"""Checks that what a model returns is what `Model` promises, so that a slip is named at once."""
+"""Holds a model to what `Model` promises, so that a slip is named at once."""
 
 import re
 from collections.abc import Mapping
@@ -11,6 +11,16 @@ from capsnet.training._feeding._targets import SPREADS
 TASK_FIGURES = ("confusion", "mistakes", "calibration", "fit", "predicted")
 """The figures that follow from a task, which no model has to draw."""
 _TAKEN = ("curves", "report", *TASK_FIGURES)
+
+
+def owner_of(model: Model, shared: str, *parts: str) -> type[Model]:
+    """The class whose method `shared` to call, in place of calling its `parts` one by one.
+
+    An inherited pass knows nothing of a part that a subclass has changed, and is passed over.
+    """
+    names = {shared, *parts}
+    latest = next(vars(each) for each in type(model).__mro__ if names & vars(each).keys())
+    return type(model) if shared in latest else Model
 
 
 def check_terms(model: Model, terms: object, rows: int, method: str = "loss") -> None:

@@ -36,12 +36,13 @@ def pass_over(
 ) -> tuple[Means, dict[str, Array]]:
     """The terms' means and the outputs, for rows that start at that batch of a larger part."""
     model, means, blocks = runner.model, Means(), []
+    owner = _contract.owner_of(model, "loss_and_predictions", "loss", "predict")
     batches = evaluation_batches(part, runner.rows_at_once)
     for number, batch in enumerate(batches, first_batch):
         if should_stop():
             break
         with runner.scope(Stream.EVALUATION, number):
-            terms, outputs = model.loss_and_predictions(*runner.upload(batch), step)
+            terms, outputs = owner.loss_and_predictions(model, *runner.upload(batch), step)
             _contract.check_terms(model, terms, len(batch))
             _contract.check_outputs(model, outputs, len(batch))
             means.add(terms)
@@ -67,8 +68,6 @@ def slow_figures(runner: Runner, part: Part, on_rows: Callable[[int], object]) -
         with runner.scope(Stream.EVALUATION, number):
             terms = runner.model.slow_terms(*runner.upload(batch))
             _contract.check_terms(runner.model, terms, len(batch), method="slow_terms")
-            if not terms:
-                return {}
             means.add(terms)
             # Waiting for a GPU costs little beside such a batch, and keeps the progress true.
             figures = means.read()

@@ -1,6 +1,5 @@
 """Feeds a model: host rows go to its device in batches, under the run's own random stream."""
 
-import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -16,17 +15,18 @@ from capsnet.data._kinds import AnyPreprocessing
 from capsnet.data._part import Part
 from capsnet.data._source import like_the_run
 from capsnet.data._tables.preprocessing import TablePreprocessing
-from capsnet.errors import InputError, RunError
+from capsnet.errors import InputError
 from capsnet.model import Model
 from capsnet.nd import NDArray
 from capsnet.nd._streams import keyed
 from capsnet.training._config._settings import Settings
-from capsnet.training._feeding import _contract, _hardware
+from capsnet.training._feeding import _contract, _memory
 from capsnet.training._feeding._targets import SPREADS, Targets
 from capsnet.training._feeding._uploads import Uploader
 from capsnet.training._rows import _multi_hot
 
-_FIGURE_ROWS = 16
+FIGURE_ROWS = 16
+"""The most rows that a model is asked to draw."""
 _LEADING = ("prediction", "mean", *SPREADS, "lower", "upper")
 
 
@@ -44,9 +44,16 @@ class Runner:
     """A model with its device, its preprocessing and its settings."""
 
     def __init__(
-        self, model: Model, settings: Settings, preprocessing: AnyPreprocessing, ctx: Context
+        self,
+        model: Model,
+        settings: Settings,
+        preprocessing: AnyPreprocessing,
+        ctx: Context,
+        told: tuple[str, ...] = (),
     ) -> None:
         self.model, self.settings = model, settings
+        self.told = told
+        """The settings that were given when a trained run was loaded."""
         self.preprocessing, self.ctx = preprocessing, ctx
         self.rows_at_once = settings.rows_at_once
         """The most rows in one pass, which under MPI is no more than a rank's share."""
@@ -55,6 +62,11 @@ class Runner:
         if model.needs_labels and model.spec.targets:
             assert isinstance(preprocessing, TablePreprocessing)
             self.targets = Targets(preprocessing.target_mean, preprocessing.target_std)
+        elif "level" in told or settings.level != Settings.level:
+            raise InputError(
+                "level is the probability of a regression's intervals, and this run is no "
+                "regression. Leave it out."
+            )
         self.top_k = _multi_hot.classes_to_predict(model, settings.top_k)
         """With multi-hot labels, how many classes a row gets, or 0 if a threshold decides."""
         self._to_device = Uploader(ctx)
@@ -92,7 +104,7 @@ class Runner:
                 " To keep the batch's gradient, or to resume, lower micro_batch_size instead. If "
                 f"that is not enough, {self.model.how_to_shrink}."
             )
-        return _hardware.explaining_memory(self.ctx, remedy)
+        return _memory.explaining_memory(self.ctx, remedy)
 
     def upload(self, batch: Part) -> tuple[NDArray, NDArray | None]:
         """Inputs and labels as a model takes them. Pixels travel in their stored dtype."""
@@ -118,14 +130,23 @@ class Runner:
 
     def predict(self, x: Array) -> dict[str, Array]:
         """What users get for preprocessed rows. A single target has no axis of its own."""
-        answers = self._answers(self._in_batches(self._predict_batch, self._from_scaled, x))
+        answers = self.answers_from(self._in_batches(self._predict_batch, self._from_scaled, x))
         if self.targets and len(self.targets.mean) == 1:
             answers |= {name: answers[name][:, 0] for name in _LEADING[1:] if name in answers}
         return {name: answers[name] for name in _LEADING if name in answers} | answers
 
     def answers(self, part: Part) -> dict[str, Array]:
         """The predictions for a part's rows, in the targets' units and with an axis for them."""
-        return self._answers(self._in_batches(self._predict_batch, self._from_stored, part.x))
+        return self.answers_from(self._in_batches(self._predict_batch, self._from_stored, part.x))
+
+    def answers_from(self, outputs: dict[str, Array]) -> dict[str, Array]:
+        """The same from the model's own outputs."""
+        if self.targets:
+            answers = self.targets.in_units(outputs)
+            return answers | self.targets.interval(answers, self.settings.level)
+        if "scores" in outputs:
+            return {"prediction": self.decode(outputs["scores"]), **outputs}
+        return outputs
 
     def apply(self, method: Callable[..., NDArray], *inputs: Array) -> Array:
         """A method of the model that gives one array, on preprocessed rows."""
@@ -147,7 +168,7 @@ class Runner:
         has_classes = part.y is not None and part.y.ndim == 1 and self.model.spec.classes
         rows = _classes_in_turn(part.y) if has_classes else np.arange(len(part))
         with self.scope(Stream.EVALUATION):
-            figures = self.model.figures(*self.upload(part.take(rows[:_FIGURE_ROWS])))
+            figures = self.model.figures(*self.upload(part.take(rows[:FIGURE_ROWS])))
             _contract.check_figures(self.model, figures)
             return {name: self._as_pixels(figure.asnumpy()) for name, figure in figures.items()}
 
@@ -185,22 +206,6 @@ class Runner:
         outputs = self.model.predict(x)
         _contract.check_outputs(self.model, outputs, len(x))
         return outputs
-
-    def _answers(self, outputs: dict[str, Array]) -> dict[str, Array]:
-        if self.targets:
-            answers = self.targets.in_units(outputs)
-            return answers | self.targets.interval(answers, self.settings.level)
-        if "scores" in outputs:
-            return {"prediction": self.decode(outputs["scores"]), **outputs}
-        return outputs
-
-
-def require_finite(figures: Mapping[str, Any], where: str, remedy: str) -> None:
-    """Stops at a figure that is NaN or infinite."""
-    bad = {k: v for k, v in figures.items() if isinstance(v, float) and not math.isfinite(v)}
-    if bad:
-        listed = ", ".join(f"{name} is {value}" for name, value in bad.items())
-        raise RunError(f"{where}: {listed}. {remedy}")
 
 
 def _classes_in_turn(labels: Array) -> Array:

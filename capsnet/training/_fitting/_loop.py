@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 
 from capsnet import parallel
+from capsnet._text import counted
 from capsnet.data._batches import training_batches
 from capsnet.data._part import Part
 from capsnet.data._splits import subset
@@ -125,7 +126,7 @@ class Loop:
         problem = f"training diverged in epoch {course.epochs_done + 1}: {failure}"
         if course.recoveries >= most:
             times, rate = course.recoveries, self._settings.lr * course.rate_factor
-            tried = f" It has gone back {times} time{'s' * (times > 1)} already." * (times > 0)
+            tried = f" It has gone back {counted(times, 'time')} already." * (times > 0)
             raise self._world._shared(
                 RunError(
                     f"{problem}.{tried} The checkpoints in {self._run.path} are from before that. "

@@ -15,22 +15,18 @@ from capsnet.errors import InputError
 from capsnet.gluon import _files, _names
 from capsnet.model import Model
 from capsnet.nd._streams import keyed
+from capsnet.training._config._data_settings import SPLITTING
 from capsnet.training._feeding._runner import Runner, Stream
 from capsnet.training._opening import _earlier
 from capsnet.training._rows._later_data import ARRAYS
 from capsnet.training._storage._checkpoint import Checkpoint
 
-_SPLITTING = ("seed", "valid_fraction", "test_fraction", "split", "group")
 _PART = "To take only the layers that fit, name them with --set init_only=A,B."
 
 
 def start_from(runner: Runner) -> tuple[str, ...]:
     """Replaces the freshly drawn weights, and returns notes on what was kept."""
-    model, origin, only = (
-        runner.model,
-        runner.settings.init_from,
-        runner.settings.init_only,
-    )
+    model, origin, only = runner.model, runner.settings.init_from, runner.settings.init_only
     if not origin:
         if only:
             raise InputError("init_only picks layers from init_from. Set that too, or neither.")
@@ -85,7 +81,7 @@ def _other_split(runner: Runner, stored: Checkpoint) -> str:
     now, then = vars(runner.settings), stored.settings
     if now["data"] == ARRAYS or now["data"] != then.get("data"):
         return ""
-    return " and ".join(name for name in _SPLITTING if then.get(name, now[name]) != now[name])
+    return " and ".join(name for name in SPLITTING if then.get(name, now[name]) != now[name])
 
 
 def _new_head(

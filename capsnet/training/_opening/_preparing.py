@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from capsnet import autograd, parallel
+from capsnet._text import suggest
 from capsnet.data._part import Part
 from capsnet.errors import InputError
 from capsnet.model import Model
 from capsnet.nd._streams import keyed
-from capsnet.training._config._settings import Settings, flatten, resolve, suggest
-from capsnet.training._feeding import _contract, _hardware
+from capsnet.training._config._settings import Settings, flatten, resolve
+from capsnet.training._feeding import _contract, _devices, _memory
 from capsnet.training._feeding._evaluation import evaluate
 from capsnet.training._feeding._runner import Runner, Stream
 from capsnet.training._fitting import _events
@@ -58,7 +59,7 @@ def prepare(
     given = {key: value for key, value in given.items() if key not in arrays}
     settings, options = resolve(model_class, given)
     _events.check(settings)
-    ctx = _hardware.choose_device(settings.device, parallel.world().local_rank)
+    ctx = _devices.choose_device(settings.device, parallel.world().local_rank)
     known = None
     if settings.init_from:
         known = last.preprocessing if last else _earlier.table(settings)
@@ -122,14 +123,14 @@ def _rehearse(runner: Runner, rows: Part) -> None:
     at_once = min(share, settings.rows_at_once)
     if parallel.world().size > 1:
         runner.rows_at_once = at_once
-    _hardware.check_memory(model, at_once, runner.ctx, training=True)
+    _memory.check_memory(model, at_once, runner.ctx, training=True)
     batch = next(epoch_batches(runner, rows, epoch=0)).take(slice(at_once))
     # The first call settles the shapes that were left open, and so draws those weights.
     with runner.scope(Stream.WEIGHTS), autograd.train_mode():
         model.initialize(ctx=runner.ctx)
         if not model.bytes_per_example() and len(batch) >= _FEWEST_TO_ESTIMATE:
             each = _measured_bytes_per_example(runner, batch)
-            _hardware.check_memory(model, at_once, runner.ctx, training=True, each=each)
+            _memory.check_memory(model, at_once, runner.ctx, training=True, each=each)
         _contract.check_terms(model, model.loss(*runner.upload(batch), 0), len(batch))
     measured = numbers(evaluate(runner, rows.take(slice(2)), 0))
     if monitored(runner) not in measured:
@@ -154,7 +155,7 @@ def _measured_bytes_per_example(runner: Runner, batch: Part) -> int:
         with autograd.record():
             terms = runner.model.loss(*runner.upload(batch.take(slice(count))), 0)
         _contract.check_terms(runner.model, terms, count)
-        return _hardware.recorded_bytes(terms["loss"])
+        return _memory.recorded_bytes(terms["loss"])
 
     fewer, more = map(recorded, _PROBES)
     return 2 * max(0, more - fewer)

@@ -9,7 +9,8 @@ from typing import Any
 from capsnet import parallel
 from capsnet.errors import InputError
 from capsnet.model import Model
-from capsnet.training._config._settings import flatten, read_config, resolve
+from capsnet.training._config._files import read_config
+from capsnet.training._config._settings import flatten, require_known, resolve
 from capsnet.training._opening._preparing import PLACES, Prepared
 from capsnet.training._rows._later_data import ARRAYS
 from capsnet.training._storage import _checkpoint, _folder
@@ -41,6 +42,7 @@ class Stopped:
                 )
         if (name := str(self.settings.get("model"))) != changes["model"] and ":" not in name:
             raise InputError(f"this run trains the model {name}. Leave out --model.")
+        require_known(model, self.settings, self.path)
         plain = {key: value for key, value in changes.items() if key not in PLACES}
         before, after = (flatten(*resolve(model, self.settings | c)) for c in ({}, plain))
         for name in sorted(plain.keys() - {*_COURSE, *_UPKEEP}):

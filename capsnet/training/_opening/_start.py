@@ -17,6 +17,7 @@ from capsnet.training._fitting._callbacks import Callbacks
 from capsnet.training._fitting._course import Course
 from capsnet.training._fitting._loop import Loop
 from capsnet.training._fitting._signals import Signals
+from capsnet.training._opening._plan import plan
 from capsnet.training._opening._preparing import Prepared, prepare, require_alike
 from capsnet.training._opening._resuming import Stopped
 from capsnet.training._outputs import _drawing
@@ -83,11 +84,11 @@ def _carry_out(
             scopes.enter_context(_progress.logged(path))
         scopes.enter_context(_explaining_the_end(run))
         with runner.explaining_memory(training=True), signals.deferred():
-            shown = _progress.Progress(runner, verbose)
-            shown.plan(splits, path)
+            _progress.say(plan(runner, splits, path), verbose)
             course = Course(run, splits, prepared.fingerprints, prepared.last, prepared.best)
             if world.rank == 0:
                 scopes.enter_context(_events.logging(run, splits, hooks))
+            shown = _progress.Progress(runner.settings.epochs, verbose)
             Loop(run, splits, course, hooks, shown, signals).train()
         with world._together():
             if world.rank == 0:

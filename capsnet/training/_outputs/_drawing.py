@@ -8,18 +8,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from capsnet._text import as_path, suggest
 from capsnet.context import Array
 from capsnet.data._part import Part
 from capsnet.errors import InputError
 from capsnet.export._figures import file_name
 from capsnet.export._report import Figure, save_report
 from capsnet.training import _progress
-from capsnet.training._config._settings import suggest
 from capsnet.training._feeding._contract import TASK_FIGURES
-from capsnet.training._feeding._runner import Runner
+from capsnet.training._feeding._runner import FIGURE_ROWS, Runner
 from capsnet.training._outputs import _plots
 from capsnet.training._outputs._report import report_of
-from capsnet.training._rows._held_out import rows_to_embed
+from capsnet.training._rows._held_out import any_rows
 from capsnet.training._rows._later_data import Data
 from capsnet.training._rows._multi_hot import labelled_like_the_run
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from capsnet.training._run import Run
 
 REPORT = "report.html"
-_FEW_ROWS = 16
 
 _Guard = Callable[[str], AbstractContextManager[object]]
 """Gives the scope in which the thing of that name is made."""
@@ -62,9 +61,11 @@ def at_end(run: "Run", shown: Shown) -> tuple[list[Path], Path | None]:
     return [path for path in written if path != page], page if page in written else None
 
 
-def on_request(run: "Run", kinds: Sequence[str], place: Path, data: Data | None) -> list[Path]:
+def on_request(
+    run: "Run", kinds: Sequence[str], out: str | os.PathLike[str] | None, data: Data | None
+) -> list[Path]:
     """Writes the figures that `kinds` name, or without any, all of them and the report."""
-    place = Path(os.path.expanduser(place))  # noqa: PTH111 (the method raises on "~typo")
+    place = as_path(out) if out else _usual_place(run, data)
     named = _named(run, [kind for kind in kinds if kind != "report"], data)
     shown = measured(run, data) if not kinds or "report" in kinds else None
     try:
@@ -79,6 +80,14 @@ def on_request(run: "Run", kinds: Sequence[str], place: Path, data: Data | None)
             f"cannot write pictures to {place}: {error.strerror}. Choose another --out."
         ) from None
     return written
+
+
+def _usual_place(run: "Run", data: Data | None) -> Path:
+    """Figures of other data must not take the place of the run's own."""
+    if data is None:
+        return run._folder
+    name = as_path(data).resolve().name if isinstance(data, str | os.PathLike) else "arrays"
+    return run._folder / "plots" / name.replace(".", "-")
 
 
 def _everything(run: "Run", shown: Shown, pictures: Path, page: Path, guard: _Guard) -> list[Path]:
@@ -159,7 +168,7 @@ def _require(kinds: set[str], offered: _plots.Drawings, runner: Runner, part: Pa
 
 
 def _kinds_of(runner: Runner, part: Part) -> list[str]:
-    few = part.take(slice(_FEW_ROWS))
+    few = part.take(slice(FIGURE_ROWS))
     return [*_plots.of_task(runner, few), *_plots.of_model(runner, few)]
 
 
@@ -170,14 +179,14 @@ def _classifies(runner: Runner) -> bool:
 def _labelled_somehow(run: "Run", data: Data) -> Part:
     """Unless all rows have one of the run's classes, the first few with their predicted ones."""
     runner = run._runner
-    _, part, classes, notes = rows_to_embed(runner, data, None, run._valid_checksum, run._verbose)
+    _, part, classes, notes = any_rows(runner, data, None, run._valid_checksum, run._verbose)
     _progress.say(notes, run._verbose)
     if part.is_multi_hot:
         if runner.is_multi_hot and classes == run.classes:
             return part
     elif part.y is not None and 0 <= part.y.min() <= part.y.max() < len(run.classes):
         return labelled_like_the_run(part, len(run.classes), runner.is_multi_hot)
-    few = part.take(slice(_FEW_ROWS))
+    few = part.take(slice(FIGURE_ROWS))
     if (scores := runner.answers(Part(few.x)).get("scores")) is None:
         return run._rows(data)[1]  # Nothing can stand in, and this says what the labels lack.
     return replace(few, y=runner.decode(scores))
@@ -190,9 +199,7 @@ def _split_and_rows(run: "Run", data: Data | None) -> tuple[str | None, Part]:
     if run._shown:
         split, part = run._shown
     elif key := run._part_before_test:
-        split, part, _, notes = rows_to_embed(
-            run._runner, None, key, run._valid_checksum, run._verbose
-        )
+        split, part, _, notes = any_rows(run._runner, None, key, run._valid_checksum, run._verbose)
         _progress.say(notes, run._verbose)
     elif run._valid_checksum is not None:
         split, part = run._rows(None)

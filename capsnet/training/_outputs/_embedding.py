@@ -19,7 +19,7 @@ from capsnet.nd import NDArray
 from capsnet.training import _progress
 from capsnet.training._feeding import _contract
 from capsnet.training._feeding._runner import Runner, Stream
-from capsnet.training._rows._held_out import rows_to_embed
+from capsnet.training._rows._held_out import any_rows
 from capsnet.training._rows._later_data import ARRAYS, Data
 
 CAPSULES = ("predicted", "all", "true")
@@ -47,7 +47,7 @@ def export(
     if kept and own == ARRAYS:
         (split, rows), classes = kept, runner.model.spec.classes
     else:
-        split, rows, classes, notes = rows_to_embed(runner, data, part, valid_checksum, verbose)
+        split, rows, classes, notes = any_rows(runner, data, part, valid_checksum, verbose)
         _progress.say(notes, verbose)
     if capsule == "true":
         _require_known_labels(runner.model, rows, classes)
@@ -109,7 +109,7 @@ def _blocks(runner: Runner, rows: Part, capsule: str, verbose: bool) -> Iterator
 
 def _outputs(model: Model, x: NDArray, capsule: str) -> dict[str, Array]:
     """The "vectors", and a classifier's "scores" or a regressor's "mean"."""
-    owner = Model if _shared_pass_is_stale(type(model)) else type(model)
+    owner = _contract.owner_of(model, "embed_and_predict", "embed", "predict")
     vectors, predictions = owner.embed_and_predict(model, x)
     if model.needs_labels:
         _contract.check_outputs(model, predictions, len(x))
@@ -125,13 +125,6 @@ def _outputs(model: Model, x: NDArray, capsule: str) -> dict[str, Array]:
     wanted = "mean" if model.spec.targets else "scores"
     kept = {wanted: predictions[wanted].raw} if model.needs_labels and wanted in predictions else {}
     return {"vectors": vectors.raw, **kept}
-
-
-def _shared_pass_is_stale(model: type[Model]) -> bool:
-    """Whether a subclass changed `embed` or `predict`, of which an inherited pass knows nothing."""
-    names = {"embed", "predict", "embed_and_predict"}
-    latest = next(vars(each) for each in model.__mro__ if names & vars(each).keys())
-    return "embed_and_predict" not in latest
 
 
 def _joined(batches: list[dict[str, Array]]) -> dict[str, Array]:

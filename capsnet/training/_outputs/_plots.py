@@ -62,7 +62,7 @@ def of_task(runner: Runner, part: Part, outputs: dict[str, Array] | None = None)
     """Predictions beside the truth. Without the model's `outputs`, this makes a pass for them."""
     if part.y is None or not (runner.targets or runner.model.spec.classes):
         return {}
-    answers = runner.answers(part) if outputs is None else runner._answers(outputs)
+    answers = runner.answers(part) if outputs is None else runner.answers_from(outputs)
     if runner.targets:
         return _of_regression(runner, runner.targets, part, answers)
     return _of_classification(runner, part, answers["scores"]) if "scores" in answers else {}

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
+from capsnet._text import counted
 from capsnet.errors import InputError
 from capsnet.export._report import Figure, Report, Setting
-from capsnet.training._config._settings import read_config
-from capsnet.training._feeding import _hardware
+from capsnet.training._config._files import read_config
+from capsnet.training._feeding import _memory
 from capsnet.training._storage import _folder
 
 if TYPE_CHECKING:
@@ -36,9 +37,9 @@ def _facts(run: "Run") -> dict[str, str]:
     model, name = run.model, run.settings["model"]
     rows = f"{model.spec.train_size:,} training rows"
     seconds = sum(row.get("seconds", 0) for row in run.history)
-    epochs = f"{len(run.history):,} epoch{'s' * (len(run.history) != 1)}"
+    epochs = counted(len(run.history), "epoch")
     facts = {
-        "model": f"{name}, {_hardware.count_weights(model):,} parameters",
+        "model": f"{name}, {_memory.count_weights(model):,} parameters",
         "": model.describe(),
         "data": f"{run.settings['data']}: {rows}, {run._runner.preprocessing.describe()}",
         "training": f"{epochs} in {_duration(seconds)}",

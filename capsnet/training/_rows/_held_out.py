@@ -17,27 +17,21 @@ Found = tuple[str, Part, tuple[str, ...]]
 _SPLITS = {"train": "training", "valid": "validation", "test": "test"}
 
 
-def held_out(
-    settings: DataSettings,
-    data: Data | None,
-    classes: tuple[str, ...],
-    preprocessing: AnyPreprocessing,
-    valid_checksum: int | None,
-    *,
-    needs_labels: bool = True,
-    verbose: bool = False,
-) -> Found:
+def held_out(runner: Runner, data: Data | None, valid_checksum: int | None, verbose: bool) -> Found:
     """The test part of `data` or of the run's own, or else the validation part.
 
     Other data that has neither is taken whole.
     """
+    settings, preprocessing, model = runner.settings, runner.preprocessing, runner.model
     asked = _own(settings.test_data or settings.data) if data is None else data
-    source = LaterData(asked, settings, preprocessing, needs_labels, verbose)
-    parts = _Parts(source, settings, classes, preprocessing, valid_checksum)
+    source = LaterData(
+        asked, settings, preprocessing, model.needs_labels, verbose, told=runner.told
+    )
+    parts = _Parts(source, settings, model.spec.classes, preprocessing, valid_checksum)
     return parts.best(is_asked=data is not None)
 
 
-def rows_to_embed(
+def any_rows(
     runner: Runner, data: Data | None, part: str | None, valid_checksum: int | None, verbose: bool
 ) -> tuple[str, Part, tuple[str, ...], tuple[str, ...]]:
     """The same, or the `part` "train", "valid" or "test", with labels only if there are any.
@@ -52,7 +46,14 @@ def rows_to_embed(
     is_uncut = part == "test" and not settings.test_fraction and len(preprocessing.shape) > 1
     needs_labels = is_own and runner.model.needs_labels and not is_uncut
     source = LaterData(
-        asked, settings, preprocessing, needs_labels, verbose, keeps_blanks=not is_own, part=part
+        asked,
+        settings,
+        preprocessing,
+        needs_labels,
+        verbose,
+        keeps_blanks=not is_own,
+        part=part,
+        told=runner.told,
     )
     classes = runner.model.spec.classes
     theirs, known = match_classes(source.class_names, classes)

@@ -35,6 +35,7 @@ class LaterData:
         *,
         keeps_blanks: bool = False,
         part: str | None = None,
+        told: tuple[str, ...] = (),
     ) -> None:
         """Where the source has the `part` that is wanted, by default its best, no other is read."""
         self._keeps_blanks = keeps_blanks
@@ -51,7 +52,7 @@ class LaterData:
         # Test rows that the run cut itself outrank the source's validation part.
         best = ("test",) if settings.test_fraction else ("test", "valid")
         first_of = best if part is None else () if part == "train" else (part,)
-        reading = replace(reading, group=self._group, first_of=first_of)
+        reading = replace(reading, group=self._group, first_of=first_of, told=told)
         name = os.fspath(data) if isinstance(data, str | os.PathLike) else "the data"
         self._source: Any
         if is_table(kept(data), reading):

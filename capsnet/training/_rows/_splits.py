@@ -23,8 +23,6 @@ from capsnet.training._rows._cuts import cut, remarks
 from capsnet.training._rows._later_data import ARRAYS, Data, LaterData, kept, labelled
 from capsnet.training._rows._multi_hot import labelled_like_the_run, require_several
 
-__all__ = ["ARRAYS", "Data", "Splits", "is_table", "open_splits"]
-
 _FOR_TABLES = ("ignore", "categorical")
 _FOR_IMAGES = (
     *("image_size", "normalize", "crop", "color", "bit_depth"),

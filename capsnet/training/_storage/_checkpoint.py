@@ -1,4 +1,4 @@
-"""Checkpoint files: HDF5, with a checksum on every dataset. docs/training.md has the layout."""
+"""Checkpoint files: HDF5, with a checksum on every dataset. docs/formats.md has the layout."""
 
 import io
 import json

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import capsnet
-from capsnet.training._config._settings import read_config
+from capsnet.training._config._files import read_config
 from tools.results.common import cifar_subset
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
