@@ -13,7 +13,6 @@ from tests.cli.running import capsnet_command
 from tests.data.stores import X, Y, labels_of, opened, shrink_limits
 from tests.data.test_hdf5 import FUEL
 from tests.formats.samples import saved, write
-from tests.manual import blocks, executed
 from tests.training.helpers import TINY, UNDRAWN, save_toy, toy_images
 
 
@@ -180,8 +179,26 @@ def test_a_full_disk_leaves_the_old_file(out, monkeypatch):
     assert (list(out.parent.iterdir()), len(opened(out).train)) == ([out], 24)
 
 
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    executed(*blocks("arrays.md", "python"))
-    source = opened("small.h5")
-    assert (source.test.x.shape, source.class_names) == ((2, 3, 32, 32), ("cat", "dog"))
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"imagesize": 4}, "no setting 'imagesize'. Did you mean 'image_size'"),
+        ({"white": 255}, "no setting 'white'. It has image_size, "),
+        ({"image_size": 0}, "image_size takes whole numbers from 1"),
+        ({"image_size": (2, 3, 4)}, "a height and a width"),
+        ({"header_row": True}, "header_row takes whole numbers"),
+        ({"crop": "middle"}, "crop must be one of"),
+        ({"axes": ["N", "H"]}, "axes takes text"),
+    ],
+)
+def test_a_bad_setting_is_refused(out, settings, message):
+    with pytest.raises(InputError, match=message):
+        convert((X, Y), out, **settings)
+
+
+def test_settings_are_keywords_and_the_result_says_what_was_written(out, tmp_path):
+    done = convert((X, Y), out, image_size=[2, 4], color="grey", labels=None)
+    assert (done.path, opened(out).train.x.shape) == (out, (24, 1, 2, 4))
+    assert str(done) == "Wrote 24 train images, 2×4 with 1 channel, uint8, 3 classes."
+    (tmp_path / "a.csv").write_text("a!b\n1!2\n3!4\n")
+    assert "2 columns" in convert(tmp_path / "a.csv", out, separator="!", target=1).summary

@@ -56,15 +56,16 @@ def test_the_page_holds_the_whole_run_and_its_names_stay_text(run, browser, tmp_
         assert texts("script, i, b") == []
 
 
-@pytest.mark.parametrize(("scheme", "is_dark"), [("light", False), ("dark", True)])
-def test_it_fits_a_phone_and_only_charts_change_in_the_dark(run, browser, scheme, is_dark):
-    with opened(browser, run.report, size=(360, 700), color_scheme=scheme) as page:
+def test_it_fits_a_phone_and_only_charts_change_in_the_dark(run, browser):
+    with opened(browser, run.report, size=(360, 700)) as page:
 
         def style(selector, name):
             return page.eval_on_selector(selector, f"node => getComputedStyle(node).{name}")
 
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         assert page.eval_on_selector_all("#epochs td", MOST_LINES) == 1
-        assert (int(style("body", "backgroundColor")[4:].split(",")[0]) < 128) == is_dark
-        assert (style(".chart img", "filter") != "none") == is_dark
-        assert style(".picture img", "filter") == style(".gallery img", "filter") == "none"
+        for scheme, is_dark in [("light", False), ("dark", True)]:
+            page.emulate_media(color_scheme=scheme)
+            assert (int(style("body", "backgroundColor")[4:].split(",")[0]) < 128) == is_dark
+            assert (style(".chart img", "filter") != "none") == is_dark
+            assert style(".picture img", "filter") == style(".gallery img", "filter") == "none"

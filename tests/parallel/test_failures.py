@@ -16,6 +16,7 @@ TRAIN = "-m", "capsnet", "train", "--model", "tests.parallel.models:Unlucky"
 RESUME = *TRAIN, "--resume", "run"
 NEW = *TRAIN, "--data", "toy.npz", "--epochs", 3, "--batch-size", 8, "--device", "cpu"
 NEW += "--set", "checkpoint_steps=2", "--set", "report=false", "--set", "tensorboard=false"
+IN_TURN = "from capsnet.cli import main\nfor words in {}: main(words, standalone_mode=False)"
 
 
 def signalled(folder, number, step):
@@ -49,13 +50,13 @@ def test_a_run_outlives_every_way_of_losing_a_rank(tmp_path):
     assert launch(2, *RESUME, cwd=tmp_path, MISHAP="9 kill").status != 0
     assert saved().place.step == 8
 
-    for number, step in [(signal.SIGINT, 10), (signal.SIGTERM, 14)]:
-        job = signalled(tmp_path, number, step)
-        assert job.stderr.count("capsnet train --resume run") == 1
-        assert (job.status, saved().place.step) == (130, step + 1)
+    job = signalled(tmp_path, signal.SIGTERM, 10)  # runs.py sends SIGINT too.
+    assert job.stderr.count("capsnet train --resume run") == 1
+    assert (job.status, saved().place.step) == (130, 11)
 
-    for job in (launch(2, *RESUME, cwd=tmp_path), launch(2, *NEW, "--out", "whole", cwd=tmp_path)):
-        assert (job.status, job.stdout.count("test accuracy")) == (0, 1)
+    commands = [list(map(str, words[2:])) for words in (RESUME, (*NEW, "--out", "whole"))]
+    job = launch(2, "-c", IN_TURN.format(commands), cwd=tmp_path)
+    assert (job.status, job.stdout.count("test accuracy")) == (0, 2)
     np.testing.assert_equal(saved().parameters, saved("whole").parameters)
     assert (tmp_path / "run/metrics.jsonl").read_text().count("\n") == 3
 

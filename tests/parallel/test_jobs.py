@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.parallel.job import CHECKS
+from tests.parallel.job import checks_for
 from tests.parallel.launching import launch, needs_mpi
 
 pytestmark = needs_mpi
@@ -10,16 +10,8 @@ pytestmark = needs_mpi
 _NO_LIMITS = dict.fromkeys(("CAPSNET_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"))
 
 
-@pytest.fixture(scope="module", params=[2, 3])
-def job(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("job")
-    return launch(request.param, "-m", "tests.parallel.job", cwd=folder, **_NO_LIMITS)
-
-
-@pytest.mark.parametrize("check", CHECKS)
-def test_on_every_rank(job, check):
-    assert f"passed {check}\n" in job.stdout, job.stderr
-
-
-def test_the_job_ends_cleanly(job):
-    assert (job.status, job.stderr) == (0, "")
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_every_check_passes_on_every_rank(tmp_path, ranks):
+    job = launch(ranks, "-m", "tests.parallel.job", cwd=tmp_path, **_NO_LIMITS)
+    assert (job.status, job.stderr) == (0, ""), job.stderr
+    assert job.stdout.count("check_") == len(checks_for(ranks))

@@ -2,15 +2,18 @@
 
 import os
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from capsnet import InputError, parallel
+from capsnet.data import convert
 from capsnet.kernels import _backend
 from capsnet.parallel import _launch, _launchers
 from tests.cli.running import capsnet_command
-from tests.manual import blocks, executed
+from tests.data.following import follow, stand_in_for_named_sets
+from tests.training.helpers import toy_images
 
 BATCH = {"SLURM_JOB_ID": 7, "SLURM_NTASKS": 4, "SLURM_NPROCS": 4, "SLURM_PROCID": 0}
 SRUN = BATCH | {"SLURM_STEP_ID": 0, "SLURM_STEP_NUM_TASKS": 4}
@@ -95,9 +98,13 @@ def test_a_misspelt_switch_is_refused(enter):
         parallel.world()
 
 
-def test_the_manuals_loop_runs_without_a_launcher(enter):
+def test_the_manual_holds_without_a_launcher(enter, monkeypatch):
     enter({})
-    assert executed(blocks("parallel.md", "python")[0])["mean_loss"] < 0.01
+    stand_in_for_named_sets(monkeypatch)
+    convert(toy_images(12), "photos.h5")
+    _, names = follow("parallel.md")
+    assert {run.name for run in Path("runs").iterdir()} == {"capsnet-1", "photos"}
+    assert names["mean_loss"] < 0.01
 
 
 @pytest.mark.parametrize(

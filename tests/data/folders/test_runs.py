@@ -1,17 +1,8 @@
 import numpy as np
 
 import capsnet
-from tests.data.folders.files import encoded, fill
-from tests.manual import blocks, executed
-from tests.training.helpers import CLASSES, TINY, toy_images
-
-
-def photos(folder):
-    files = {}
-    for size in [(30, 50), (70, 40)]:
-        for row, (image, label) in enumerate(zip(*toy_images(24, size=size), strict=True)):
-            files[f"{CLASSES[label]}/{size[0]} {row}.jpg"] = encoded(image, "JPEG")
-    return fill(folder, files)
+from tests.data.sources import photos
+from tests.training.helpers import TINY
 
 
 def test_a_run_learns_a_folder_and_names_its_classes(tmp_path):
@@ -23,12 +14,3 @@ def test_a_run_learns_a_folder_and_names_its_classes(tmp_path):
     assert len(names) == 48
     predicted = np.array(run.classes)[answers["prediction"]]
     assert predicted.tolist() == [name.split("/")[-2] for name in names]
-
-
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    photos(tmp_path / "photos")
-    monkeypatch.chdir(tmp_path)
-    (example,) = blocks("folders.md", "python")
-    names = executed(example)
-    assert names["images"].shape == (16, 3, 48, 48)
-    assert (names["image"].shape, names["label"]) == ((30, 50, 3), 0)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from capsnet.export._scatter import MOST_POINTS, _space
+from capsnet.export._scatter import _space
 from tests.browser import chromium, opened, settle
 from tests.export.scatter.pages import Written, clusters, exact_neighbours
 
@@ -223,8 +223,8 @@ def test_on_a_dark_phone(browser, classified):
         assert page.evaluate("document.documentElement.scrollWidth") == 340
 
 
-def test_a_full_page_is_sharp_again_after_a_move_in_an_older_browser(browser, tmp_path):
-    path = Written(tmp_path / "index.html", clusters(MOST_POINTS, 2)[0]).path
+def test_a_crowded_page_is_sharp_again_after_a_move_in_an_older_browser(browser, tmp_path):
+    path = Written(tmp_path / "index.html", clusters(20_001, 2)[0]).path
     with opened(browser, path, size=(400, 500), device_scale_factor=2) as page:
         page.add_init_script("delete Uint8Array.fromBase64")
         page.reload()
