@@ -16,7 +16,8 @@ _CONTRIB = "capsnet has none of MXNet's contrib. Write it from nd ops, with Pyth
 NO_SPARSE = "capsnet has no sparse arrays. Use dense ones, whose stype is 'default'."
 
 _REMEDIES = {
-    **dict.fromkeys(["sym", "symbol", "gluon.SymbolBlock"], _SYMBOLS),
+    **dict.fromkeys(["sym", "symbol"], _SYMBOLS),
+    "gluon.SymbolBlock": f"{_SYMBOLS} load_parameters() reads an exported .params file.",
     **dict.fromkeys(["kv", "kvstore"], _KVSTORE),
     **dict.fromkeys(["mod", "module", "callback", "executor", "nd.SoftmaxOutput"], _MODULE),
     **dict.fromkeys(["np", "npx", "numpy", "numpy_extension"], _NUMPY),

@@ -81,7 +81,7 @@ class AvgPool2D(_Fixed):
         return self._pool(x)
 
     def _moments(self, mean: NDArray, cov: NDArray) -> Sequence[NDArray]:
-        return self._pool(mean), self._pool(cov) / math.prod(self._pool._window.size)
+        return self._pool(mean), self._pool(cov) / math.prod(self._pool._size)
 
     def _describe(self, ancestors: tuple[gluon.Block, ...]) -> str:
         return repr(self._pool)

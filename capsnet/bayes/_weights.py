@@ -32,7 +32,7 @@ class StoredPrior(Parameter):
 
     def store(self, values: Array) -> None:
         """Take over an array that is on the right device already."""
-        self._data, self._shape = NDArray(values), values.shape
+        self._data, self._shape = [NDArray(values)], values.shape
 
     def set_data(self, data: Any) -> None:
         if (shape := np.shape(data)) != self._shape and self._accepts(shape):

@@ -1,6 +1,9 @@
 """Blocks, parameters and the trainer, after MXNet's Gluon."""
 
-from capsnet.gluon import data, loss, nn, rnn, utils
+from typing import TYPE_CHECKING
+
+from capsnet import _absent
+from capsnet.gluon import block, data, loss, nn, parameter, rnn, trainer, utils
 from capsnet.gluon._block import Block
 from capsnet.gluon._hybrid import HybridBlock
 from capsnet.gluon._parameter import Constant, DeferredInitializationError, Parameter
@@ -15,9 +18,17 @@ __all__ = [
     "Parameter",
     "ParameterDict",
     "Trainer",
+    "block",
     "data",
     "loss",
     "nn",
+    "parameter",
     "rnn",
+    "trainer",
     "utils",
 ]
+
+if not TYPE_CHECKING:  # a checker that saw __getattr__ would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        raise _absent.no_attribute(__name__, name)

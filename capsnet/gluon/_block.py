@@ -1,5 +1,6 @@
 """Blocks: the layers and the nets that are built from them."""
 
+import reprlib
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -7,6 +8,7 @@ from typing import Any, Self
 
 from capsnet.context import Array
 from capsnet.gluon import _files, _names
+from capsnet.gluon._hooks import Hook, run_hooks
 from capsnet.gluon._parameter import Devices, Init, Parameter
 from capsnet.gluon._parameter_dict import ParameterDict
 from capsnet.gluon._scopes import Scope
@@ -31,10 +33,13 @@ class Block:
     """
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
-        self._scope = Scope(self._kind(), prefix, params)
+        self._scope = Scope(self._alias(), prefix, params)
         self._children: dict[str, Block] = {}
+        self._forward_pre_hooks: list[Hook] = []
+        self._forward_hooks: list[Hook] = []
 
-    def _kind(self) -> str:
+    def _alias(self) -> str:
+        """The stem of the default prefix."""
         return type(self).__name__.lower()
 
     @property
@@ -57,22 +62,34 @@ class Block:
         return self._scope.opened()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+        if self._forward_pre_hooks:
+            run_hooks(self._forward_pre_hooks, self, args)
+        output = self.forward(*args, **kwargs)
+        if self._forward_hooks:
+            run_hooks(self._forward_hooks, self, args, output)
+        return output
 
     # Typed loosely, since each subclass takes its own arguments.
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
-    def __repr__(self) -> str:
-        return self._describe(())
+    def register_forward_pre_hook(self, hook: Callable[..., object]) -> Hook:
+        """Call `hook(block, args)` before each forward pass, until the result's `detach()`."""
+        return Hook(hook, self._forward_pre_hooks)
 
-    def _describe(self, ancestors: tuple["Block", ...]) -> str:
-        ancestors = (*ancestors, self)
-        lines = [
-            f"({path}): {child._describe(ancestors)}\n"
-            for path, child in self._own(Block)
-            if child not in ancestors
-        ]
+    def register_forward_hook(self, hook: Callable[..., object]) -> Hook:
+        """Call `hook(block, args, output)` after each forward pass, likewise."""
+        return Hook(hook, self._forward_hooks)
+
+    def summary(self, *inputs: Any) -> None:
+        """Run the block on `inputs`, and print each layer's output shape and parameter count."""
+        from capsnet.gluon._summary import summary  # the layers import this module
+
+        print(summary(self, inputs))
+
+    @reprlib.recursive_repr()
+    def __repr__(self) -> str:
+        lines = [f"({path}): {child!r}\n" for path, child in self._own(Block)]
         inside = "\n" + textwrap.indent("".join(lines), "  ") if lines else self._settings()
         return f"{type(self).__name__}({inside})"
 
@@ -237,3 +254,17 @@ class Block:
         remedy = "To load a part, use prefix, rename, allow_missing or ignore_extra."
         _files.check_parameters(parameters, arrays, needed, ignore_extra, what, remedy)
         _files.assign(parameters, arrays, ctx, take_dtypes)
+
+    def save_params(self, filename: FileName) -> None:
+        """`save_parameters` under its older name."""
+        self.save_parameters(filename)
+
+    def load_params(
+        self,
+        filename: FileName,
+        ctx: Devices = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+    ) -> None:
+        """`load_parameters` under its older name."""
+        self.load_parameters(filename, ctx, allow_missing, ignore_extra)

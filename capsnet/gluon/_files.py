@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Layout: TypeAlias = Literal["gluon", "lasagne"]
 
-_LSTM_NAME = re.compile(r"[lr]\d+_(i2h|h2h|h2r)_(weight|bias)")
+_RECURRENT_NAME = re.compile(r"[lr]\d+_(i2h|h2h|h2r)_(weight|bias)")
 
 
 def load_arrays(filename: FileName) -> dict[str, Array]:
@@ -113,14 +113,14 @@ def stored_form(block: "Block", deduplicate: bool, layout: Layout, flip_filters:
 
 def _mxnets_paths(block: "Block") -> dict[str, str]:
     """The attribute paths that MXNet spells otherwise in its files."""
-    from capsnet.gluon.rnn import LSTM
+    from capsnet.gluon.rnn._layers import Layer
 
     return {
         path + name: path + _names.unfused(name, hasattr(layer, "r0_i2h_weight"))
         for path, layer in block._tree()
-        if isinstance(layer, LSTM)
+        if isinstance(layer, Layer)
         for name, _ in layer._own(Parameter)
-        if _LSTM_NAME.fullmatch(name)
+        if _RECURRENT_NAME.fullmatch(name)
     }
 
 

@@ -1,6 +1,6 @@
 """Blocks in the style of MXNet's symbolic ones, which here run as all others do."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 from capsnet import nd
 from capsnet.gluon._block import Block
@@ -34,3 +34,10 @@ class HybridBlock(Block):
 
     def infer_shape(self, *args: Any, **kwargs: Any) -> None:
         """Given the first inputs, assign the `shape` of each parameter that is deferred."""
+
+    def export(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Refused, since it writes a symbol."""
+        raise NotImplementedError(
+            "capsnet has no symbols, so a net cannot be exported. Use save_parameters, and "
+            "load_parameters on a net that the same code builds."
+        )

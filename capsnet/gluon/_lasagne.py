@@ -14,6 +14,7 @@ from capsnet.context import Array
 from capsnet.gluon import nn
 from capsnet.gluon._block import Block
 from capsnet.gluon._parameter import Parameter
+from capsnet.gluon.nn._convolution import Convolution
 
 
 def _same(array: Array) -> Array:
@@ -21,7 +22,7 @@ def _same(array: Array) -> Array:
 
 
 def _flipped(array: Array) -> Array:
-    return array[..., ::-1, ::-1] if array.ndim == 4 else array
+    return np.flip(array, tuple(range(2, array.ndim)))
 
 
 class _Slot(NamedTuple):
@@ -61,7 +62,7 @@ def _layer_slots(layer: Block, flip_filters: bool) -> Iterator[_Slot]:
     if isinstance(layer, nn.BatchNorm):
         yield from _batch_norm_slots(layer)
         return
-    is_flipped = flip_filters and isinstance(layer, nn.Conv2D | nn.Conv2DTranspose)
+    is_flipped = flip_filters and isinstance(layer, Convolution)
     turn = np.transpose if isinstance(layer, nn.Dense) else _flipped if is_flipped else _same
     for name, parameter in layer._own(Parameter):
         yield _Slot(name, parameter, turn, turn) if name == "weight" else _Slot(name, parameter)

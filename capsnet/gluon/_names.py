@@ -74,12 +74,12 @@ def without_roles(arrays: Mapping[str, _T]) -> dict[str, _T]:
 
 
 def fused(path: str) -> str:
-    """MXNet files an LSTM's `r0_i2h_bias` as if it were cells: `_unfused.0.r_cell.i2h_bias`."""
+    """MXNet files a recurrent layer's `r0_i2h_bias` as `_unfused.0.r_cell.i2h_bias`."""
     return _UNFUSED.sub(lambda found: f"{found['side'] or 'l'}{found['layer']}_", path)
 
 
 def unfused(name: str, is_bidirectional: bool) -> str:
-    """The way back, for the name of one of an LSTM's own parameters."""
+    """The way back, for the name of one of such a layer's own parameters."""
     place, _, rest = name.partition("_")
     return f"_unfused.{place[1:]}." + f"{place[0]}_cell." * is_bidirectional + rest
 

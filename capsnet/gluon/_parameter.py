@@ -8,6 +8,7 @@ import numpy as np
 
 from capsnet import init as initializers
 from capsnet import nd
+from capsnet._absent import check_dense
 from capsnet.context import (
     Array,
     Context,
@@ -36,7 +37,10 @@ def one_device(ctx: Any) -> Context | None:
     """The usable device that `ctx` names. Gluon programs often give a list of one."""
     if isinstance(ctx, list | tuple):
         if len(ctx) != 1:
-            raise ValueError(f"a parameter lives on one device, got {list(ctx)}")
+            raise ValueError(
+                f"a parameter lives on one device, got {list(ctx)}. To train on several, start a "
+                "process for each with mpiexec, and give the Trainer distributed=True."
+            )
         ctx = ctx[0]
     if ctx is None:
         return None
@@ -65,9 +69,13 @@ class Parameter:
         init: Init = None,
         allow_deferred_init: bool = False,
         differentiable: bool = True,
+        stype: str = "default",
+        grad_stype: str = "default",
         *,
         order: Sequence[int] | None = None,
     ) -> None:
+        check_dense(stype)
+        check_dense(grad_stype)
         self.name = name
         self.lr_mult = lr_mult
         self.wd_mult = wd_mult
@@ -76,7 +84,8 @@ class Parameter:
         self._allow_deferred_init = allow_deferred_init
         self._differentiable = differentiable
         self._order = order
-        self._data: NDArray | None = None
+        # A list of one, as in MXNet, where Bayesian nets assign a sampled weight to `_data[0]`.
+        self._data: list[NDArray] | None = None
         self._deferred: tuple[initializers.Initializer, Context] | None = None
         self._shape: tuple[int, ...] | None = None
         self._grad_req = "null"
@@ -90,6 +99,10 @@ class Parameter:
     @property
     def dtype(self) -> DType:
         return self._dtype.type
+
+    @dtype.setter
+    def dtype(self, dtype: DType) -> None:
+        self.cast(dtype)
 
     @property
     def shape(self) -> Any:
@@ -132,7 +145,7 @@ class Parameter:
         grad_req = grad_req if self._differentiable else "null"
         if grad_req != self._grad_req and self._data is not None:
             if "null" in (grad_req, self._grad_req):
-                self._data.attach_grad(grad_req)
+                self.data().attach_grad(grad_req)
             else:
                 self._variable().adds = grad_req == "add"
         self._grad_req = grad_req
@@ -173,11 +186,11 @@ class Parameter:
         stored = np.array(to_host(values).transpose(order), self._dtype, order="C")
         data = NDArray(to_context(stored, ctx).transpose(np.argsort(order).tolist()))
         data.attach_grad(self._grad_req)
-        self._data, self._deferred, self._shape = data, None, data.shape
+        self._data, self._deferred, self._shape = [data], None, data.shape
 
     def _device(self) -> Context | None:
         if self._data is not None:
-            return self._data.context
+            return self._data[0].context
         return None if self._deferred is None else self._deferred[1]
 
     def _variable(self) -> Variable:
@@ -188,14 +201,14 @@ class Parameter:
 
     def data(self, ctx: Context | None = None) -> NDArray:
         """The values. If `ctx` is given, they must be on that device."""
-        data = self._data
-        if data is None:
+        if self._data is None:
             if self._deferred is None:
                 raise RuntimeError(f"{self.name} is not initialised. Call initialize() on the net.")
             raise DeferredInitializationError(
                 f"{self.name} has no values yet, as its shape {self._shape} is incomplete. Pass a "
                 "batch through the net first; a block of your own sets the shape in infer_shape."
             )
+        data = self._data[0]
         if ctx is not None and ctx != data.context:
             raise ValueError(f"{self.name} is on {data.context}, not {ctx}. Use reset_ctx({ctx}).")
         return data
@@ -205,9 +218,19 @@ class Parameter:
         self.data(ctx)
         return self._variable().grad
 
+    def list_data(self) -> list[NDArray]:
+        return [self.data()]
+
+    def list_grad(self) -> list[NDArray]:
+        return [self.grad()]
+
+    def list_ctx(self) -> list[Context]:
+        """The parameter's device, in a list. It is known once `initialize` has been called."""
+        return [self._device() or self.data().context]
+
     def zero_grad(self) -> None:
         """Set the gradient to 0, as is needed between steps with `grad_req="add"`."""
-        if self._data is not None and (grad := self._data.grad) is not None:
+        if self._data is not None and (grad := self.data().grad) is not None:
             with using(grad.context):
                 grad.raw.fill(0)
 
@@ -219,8 +242,8 @@ class Parameter:
         if self._data is None:
             self._place(values.raw, self._device() or values.context)
         else:
-            check_writable(self._data)
-            self._data[:] = values.detach().as_in_context(self._data.context)
+            check_writable(own := self.data())
+            own[:] = values.detach().as_in_context(own.context)
 
     def reset_ctx(self, ctx: Devices) -> None:
         """Move to another device. Arrays fetched from `data()` before are left behind."""
@@ -238,7 +261,7 @@ class Parameter:
         if dtype != self._dtype:
             self._dtype = dtype
             if self._data is not None:
-                self._place(self._data.raw, self._data.context)
+                self._place(self.data().raw, self.data().context)
 
 
 class Constant(Parameter):

@@ -4,6 +4,7 @@ import re
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
+from capsnet.context import Context
 from capsnet.gluon import _files, _names
 from capsnet.gluon._parameter import Constant, Devices, Init, Parameter
 from capsnet.nd._files import FileName, write_arrays
@@ -99,6 +100,10 @@ class ParameterDict:
     def reset_ctx(self, ctx: Devices) -> None:
         for parameter in self.values():
             parameter.reset_ctx(ctx)
+
+    def list_ctx(self) -> list[Context]:
+        """The devices that the parameters are on."""
+        return list(dict.fromkeys(ctx for each in self.values() for ctx in each.list_ctx()))
 
     def setattr(self, name: str, value: Any) -> None:
         """Set an attribute, such as `grad_req` or `lr_mult`, on every parameter."""

@@ -66,6 +66,55 @@ def test_apply_visits_children_first_and_each_once(net):
     assert seen == [*net.layers, net.heads["norm"], net]
 
 
+def test_repr_uses_a_childs_own_and_stops_at_a_link_back(net):
+    net.layers.append(type("Own", (gluon.Block,), {"__repr__": lambda self: "mine"})())
+    assert "(layers.3): mine\n" in repr(net)
+    assert "(owner): ...\n" in repr(net)
+
+
+def test_summary_counts_a_shared_parameter_once_and_leaves_no_hooks(capsys):
+    net, shared = nn.Sequential(), nn.Dense(3)
+    net.add(shared, nn.BatchNorm(), shared, nn.Lambda(lambda x: (x, [x[0], None])))
+    net.initialize()
+    with pytest.raises(TypeError):
+        net.summary(None, None)
+    net.summary(X)
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert lines[6:8] == ["Dense-3 (2, 3) 12", "Lambda-4 (2, 3), [(3,), NoneType] 0"]
+    assert lines[9:12] == ["Total params: 24", "Trainable params: 18", "Non-trainable params: 6"]
+    assert not shared._forward_hooks
+
+
+def test_a_hook_may_detach_itself():
+    layer, calls = nn.Flatten(), []
+    once = layer.register_forward_hook(lambda *_: (calls.append("once"), once.detach()))
+    layer.register_forward_hook(lambda *_: calls.append("always"))
+    layer(layer(X))
+    assert calls == ["once", "always", "always"]
+
+
+def test_the_older_names_save_and_load(net, tmp_path):
+    net.save_params(tmp_path / "w")
+    other = Net()
+    other.load_params(tmp_path / "w", ctx=[mx.cpu()])
+    assert (values(other), other.collect_params().list_ctx()) == (values(net), [mx.cpu()])
+
+
+@pytest.mark.parametrize(
+    ("action", "error", "remedy"),
+    [
+        (lambda: nn.Dense(1).export("net"), NotImplementedError, "save_parameters"),
+        (lambda: gluon.SymbolBlock, AttributeError, "no symbols.*load_parameters"),
+        (lambda: nn.Embedding(2, 2, sparse_grad=True), NotImplementedError, "Leave sparse_grad"),
+        (lambda: gluon.Parameter("w", grad_stype="row_sparse"), NotImplementedError, "Use dense"),
+        (lambda: nn.Dense(1).initialize(ctx=[mx.cpu()] * 2), ValueError, "distributed=True"),
+    ],
+)
+def test_what_is_left_out_says_what_to_do(action, error, remedy):
+    with pytest.raises(error, match=remedy):
+        action()
+
+
 def test_a_deep_copy_trains_on_its_own(net):
     before, twin = values(net), copy.deepcopy(net)
     with autograd.record():

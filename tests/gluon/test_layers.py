@@ -79,6 +79,34 @@ def test_a_grouped_transposed_convolution_infers_its_channels():
     assert (run(layer, (1, 4, 2, 3)).shape, layer.weight.shape) == ((1, 6, 5, 7), (4, 3, 3, 3))
 
 
+def test_conv3d_transpose_is_the_gradient_of_conv3d():
+    """MXNet's own operators lack it, so it has no recording."""
+    mx.random.seed(0)
+    geometry = {"kernel_size": (3, 2, 1), "strides": (2, 1, 3), "padding": (1, 0, 0), "groups": 2}
+    forth = nn.Conv3D(2, use_bias=False, **geometry)
+    back = nn.Conv3DTranspose(4, output_padding=(1, 0, 2), **geometry)
+    x, g = nd.zeros((2, 4, 4, 3, 6)), nd.random.normal(shape=(2, 2, 2, 2, 2))
+    forth.initialize(mx.init.Normal(1))
+    x.attach_grad()
+    with autograd.record():
+        y = forth(x)
+    y.backward(g)
+    back.initialize(mx.init.Constant(forth.weight.data()))
+    assert back(g).asnumpy() == pytest.approx(x.grad.asnumpy(), abs=1e-5)
+    assert repr(back).startswith("Conv3DTranspose(2 -> 4, kernel_size=(3, 2, 1)")
+
+
+def test_losses_stay_finite_on_counts_of_zero_and_on_zero_vectors():
+    x = nd.zeros((2, 3))
+    x.attach_grad()
+    with autograd.record():
+        poisson = gluon.loss.PoissonNLLLoss(compute_full=True)(x, nd.zeros((2, 3)))
+        total = poisson + gluon.loss.CosineEmbeddingLoss()(x, x, nd.array([1, -1])).sum()
+    total.backward()
+    assert float(total) == 2
+    assert x.grad.asnumpy() == pytest.approx(np.full((2, 3), 1 / 6))
+
+
 @pytest.mark.parametrize("layer", [nn.MaxPool2D(), nn.AvgPool2D(3, padding=1), nn.BatchNorm()])
 def test_layers_keep_the_convolutions_memory_layout(layer):
     y = run(nn.Conv2D(3, 1), (2, 1, 6, 6))
@@ -127,6 +155,12 @@ def test_a_convnet_learns_to_tell_rows_from_columns():
         (lambda: run(nn.MaxPool2D(3), (1, 1, 2, 4)), r"does not fit images of size \(2, 4\)"),
         (lambda: run(nn.BatchNorm(in_channels=2), (4, 3)), "expected 2 channels"),
         (lambda: nn.BatchNorm(activation="sigmoid"), "None, 'relu' or 'tanh', got 'sigmoid'"),
+        (lambda: run(nn.MaxPool1D(), (1, 1, 4, 4)), r"\(N, C, W\)"),
+        (lambda: run(nn.Conv1D(1, 1, in_channels=1), (1, 1, 4, 4)), r"\(N, C, W\)"),
+        (lambda: nn.Conv1D(1, 1, method="direct"), "only in 2-D"),
+        (lambda: run(nn.GroupNorm(2), (1, 3, 4)), "split into 2 groups"),
+        (lambda: nn.ReflectionPad2D((1, 1)), "two for each axis"),
+        (lambda: gluon.loss.LogisticLoss(label_format="bits"), "'signed' or 'binary'"),
         (lambda: nn.Lambda("nothing"), "name of one in nd"),
     ],
 )

@@ -111,6 +111,6 @@ def test_convolution_weights_stay_in_the_kernels_memory_order(kind):
             y = layer(nd.ones((1, 5, 3, 3), dtype=weight.dtype))
         y.backward()
         trainer.step(1)
-        for raw in (weight.data().raw, weight.grad().raw, *trainer._entries[0].slots(2)):
+        for raw in (weight.data().raw, weight.grad().raw, *trainer._entries[0].slots()):
             assert raw.transpose(WEIGHT_ORDER).flags.c_contiguous
             assert (raw.shape, raw.dtype) == (weight.shape, weight.dtype)

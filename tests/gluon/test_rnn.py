@@ -185,6 +185,15 @@ def test_a_row_stops_at_its_valid_length_whatever_pads_it():
             np.testing.assert_allclose(state[row].asnumpy(), end[0].asnumpy(), equal_nan=False)
 
 
+def test_a_dropout_cell_drops_in_training_and_a_bidirectional_one_only_unrolls():
+    mx.random.seed(0)
+    with autograd.train_mode():
+        outputs, states = rnn.DropoutCell(0.5).unroll(T, nd.ones((B, T, C)), merge_outputs=True)
+    assert (set(outputs.asnumpy().ravel()), states) == ({0, 2}, [])
+    with pytest.raises(NotImplementedError, match="Call unroll"):
+        rnn.BidirectionalCell(rnn.RNNCell(H), rnn.RNNCell(H))(outputs[0], [])
+
+
 def test_saturated_gates_stay_finite_in_float32():
     cell, x = ready(rnn.LSTMCell(H), "float32"), nd.random.normal(0, 1e30, (B, T, C))
     x.attach_grad()
@@ -222,6 +231,7 @@ def test_names_and_deferred_shapes():
         (lambda cell, lstm, x: cell.unroll(T, x), "Is the layout 'NTC'"),
         (lambda cell, lstm, x: cell.unroll(B, x, valid_length=nd.ones(1)), "valid_length"),
         (lambda cell, lstm, x: lstm(x, cell.begin_state(B)), "expected states"),
+        (lambda cell, lstm, x: rnn.ResidualCell(cell).unroll(B, x), "of its inputs' shape"),
         (lambda cell, lstm, x: lstm(x[0]), "laid out TNC"),
         (lambda cell, lstm, x: rnn.LSTM(H, layout="NCT"), "layout must be"),
         (lambda cell, lstm, x: rnn.LSTM(H, dropout=1), "dropout must be"),

@@ -20,7 +20,8 @@ SYNCING = {
     *(name for name in CASES if "asnumpy" in name or "a[[" in name),
     *updates.INITIALIZERS,
     *updates.METRICS,
-    *("own_initializer", "own_metric", "splitting"),
+    *("own_initializer", "own_metric", "splitting", "hooks_and_summary", "names_in_files"),
+    "sampled_weights_put_into_a_net",
     *("views_and_copies", "batches", "clipping_by_global_norm", "shapes_of_draws"),
 }
 

@@ -55,10 +55,10 @@ def expression_case(expression, specs, mx, differentiate_constants=False):
     return differentiate(mx, lambda: evaluate(expression, inputs, **names), variables)
 
 
-def prepare(mx, block, x):
+def prepare(mx, block, x, call=None):
     """Give `block` known values, and return its parameters."""
     block.initialize(ctx=x.context)
-    block(x)
+    (call or block)(x)
     parameters = list(block.collect_params().values())
     for seed, parameter in enumerate(parameters, 20):
         positive = parameter.name.endswith("var")

@@ -49,6 +49,7 @@ def record(area, mxnet):
 def main():
     # MXNet's own operators are the reference: its oneDNN pooling gives some wrong gradients.
     os.environ["MXNET_MKLDNN_ENABLED"] = "0"
+    os.environ["MXNET_USE_MKLDNN_RNN"] = "0"
     os.environ["MXNET_STORAGE_FALLBACK_LOG_VERBOSE"] = "0"  # or it says so for every operator
     import mxnet
 

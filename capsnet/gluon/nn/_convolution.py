@@ -2,61 +2,74 @@
 
 from typing import Any
 
-from capsnet.gluon._hybrid import HybridBlock
+from capsnet import nd
 from capsnet.gluon._parameter import Init
-from capsnet.gluon.nn._options import activation_named, check_images, check_layout, pair, whole
+from capsnet.gluon.nn._options import activation_named, whole
+from capsnet.gluon.nn._spatial import Spatial
 from capsnet.kernels._conv import WEIGHT_ORDER
 from capsnet.nd import NDArray, _layers
 from capsnet.nd._array import Shape
 
+# The names that the operators in `nd` have for the kernel's options.
+_OPERATOR_NAMES = {
+    "strides": "stride",
+    "padding": "pad",
+    "dilation": "dilate",
+    "groups": "num_group",
+    "output_padding": "adj",
+}
 
-class _Convolution(HybridBlock):
-    """What the two directions share. `_options` goes to the kernel."""
+
+class Convolution(Spatial):
+    """Images go straight to the kernel, which applies a ReLU too; other ranks go through `nd`."""
+
+    _kernel = staticmethod(_layers.convolution)
+    _operator: Any = staticmethod(nd.Convolution)
 
     def __init__(
         self,
         channels: int,
         kernel_size: Shape,
-        strides: Shape,
-        padding: Shape,
-        dilation: Shape,
-        groups: int,
-        layout: str,
-        activation: str | None,
-        use_bias: bool,
-        weight_initializer: Init,
-        bias_initializer: Init,
-        in_channels: int,
-        method: str,
+        strides: Shape = 1,
+        padding: Shape = 0,
+        dilation: Shape = 1,
+        groups: int = 1,
+        layout: str | None = None,
+        activation: str | None = None,
+        use_bias: bool = True,
+        weight_initializer: Init = None,
+        bias_initializer: Init = "zeros",
+        in_channels: int = 0,
+        *,
+        method: str = "auto",
         **block: Any,
     ) -> None:
-        super().__init__(**block)
-        check_layout(layout)
-        if method not in ("auto", "direct"):
-            raise ValueError(f"method must be 'auto' or 'direct', got {method!r}")
+        super().__init__(layout, **block)
+        self._is_planar = self._layout == "NCHW"
+        if method not in ("auto", "direct") or (method != "auto" and not self._is_planar):
+            raise ValueError(f"method must be 'auto' or 'direct' (only in 2-D), got {method!r}")
         self._channels, self._groups = whole("channels", channels, 1), whole("groups", groups, 1)
-        self._kernel_size = pair("kernel_size", kernel_size, 1)
+        self._kernel_size = self._sizes("kernel_size", kernel_size, 1)
+        self._method, self._act_type = method, activation
         self._activation = None if activation is None else activation_named(activation)
         self._options: dict[str, Any] = {
-            "strides": pair("strides", strides, 1),
-            "padding": pair("padding", padding, 0),
-            "dilation": pair("dilation", dilation, 1),
+            "strides": self._sizes("strides", strides, 1),
+            "padding": self._sizes("padding", padding, 0),
+            "dilation": self._sizes("dilation", dilation, 1),
             "groups": self._groups,
-            "relu": activation == "relu",
-            "method": method,
         }
         self.weight = self.params.get(
             "weight",
             shape=self._weight_shape(whole("in_channels", in_channels, 0)),
             init=weight_initializer,
             allow_deferred_init=True,
-            order=WEIGHT_ORDER,
+            order=WEIGHT_ORDER if self._is_planar else None,
         )
         self.bias = (
             self.params.get("bias", shape=channels, init=bias_initializer) if use_bias else None
         )
 
-    def _kind(self) -> str:
+    def _alias(self) -> str:
         return "conv"
 
     def _weight_shape(self, inputs: int) -> tuple[int, ...]:
@@ -73,19 +86,43 @@ class _Convolution(HybridBlock):
         return self._channels, inputs
 
     def infer_shape(self, x: NDArray) -> None:
-        check_images(x)
+        self._check(x)
         self.weight.shape = self._weight_shape(x.shape[1])
 
-    def _activated(self, y: NDArray) -> NDArray:
-        return y if self._activation is None or self._options["relu"] else self._activation(y)
+    def _inputs(self) -> int:
+        return self.weight.shape[1] * self._groups
+
+    def hybrid_forward(
+        self, F: Any, x: NDArray, weight: NDArray, bias: NDArray | None = None
+    ) -> NDArray:
+        relu = self._is_planar and self._act_type == "relu"
+        if self._is_planar:
+            y = self._kernel(x, weight, bias, relu=relu, method=self._method, **self._options)
+        else:
+            self._check(x)
+            options = {_OPERATOR_NAMES[name]: value for name, value in self._options.items()}
+            y = self._operator(x, weight, bias, **options)
+        return y if self._activation is None or relu else self._activation(y)
 
     def _settings(self) -> str:
-        options = ", ".join(f"{name}={self._options[name]}" for name in ("strides", "padding"))
-        activation = "linear" if self._activation is None else self._activation.__name__
-        return f"{self._channels}, kernel_size={self._kernel_size}, {options}, {activation}"
+        options = self._options
+        parts = [f"{self._inputs() or None} -> {self._channels}"]
+        parts += [f"kernel_size={self._kernel_size}", f"stride={options['strides']}"]
+        for name, usual in (("padding", 0), ("dilation", 1), ("output_padding", 0)):
+            if set(options.get(name, ())) - {usual}:
+                parts.append(f"{name}={options[name]}")
+        parts += [f"groups={self._groups}"] * (self._groups > 1)
+        parts += ["bias=False"] * (self.bias is None)
+        return ", ".join(parts + [f"Activation({self._act_type})"] * bool(self._act_type))
 
 
-class Conv2D(_Convolution):
+class Conv1D(Convolution):
+    """`Conv2D` for sequences, `(N, C, W)`."""
+
+    _layout = "NCW"
+
+
+class Conv2D(Convolution):
     """Cross-correlation, `(N, C, H, W)` → `(N, channels, H', W')`, then the activation.
 
     H' = (H + 2 · padding - dilation · (kernel_size - 1) - 1) // strides + 1, and `weight` has the
@@ -93,15 +130,29 @@ class Conv2D(_Convolution):
     and the direct method from the shapes; "direct" always takes the last, which rounds less.
     """
 
+    _layout = "NCHW"
+
+
+class Conv3D(Convolution):
+    """`Conv2D` for volumes, `(N, C, D, H, W)`."""
+
+    _layout = "NCDHW"
+
+
+class _Transposed(Convolution):
+    _kernel = staticmethod(_layers.deconvolution)
+    _operator = staticmethod(nd.Deconvolution)
+
     def __init__(
         self,
         channels: int,
         kernel_size: Shape,
-        strides: Shape = (1, 1),
-        padding: Shape = (0, 0),
-        dilation: Shape = (1, 1),
+        strides: Shape = 1,
+        padding: Shape = 0,
+        output_padding: Shape = 0,
+        dilation: Shape = 1,
         groups: int = 1,
-        layout: str = "NCHW",
+        layout: str | None = None,
         activation: str | None = None,
         use_bias: bool = True,
         weight_initializer: Init = None,
@@ -113,49 +164,33 @@ class Conv2D(_Convolution):
     ) -> None:
         geometry = kernel_size, strides, padding, dilation, groups, layout
         weights = use_bias, weight_initializer, bias_initializer, in_channels
-        super().__init__(channels, *geometry, activation, *weights, method, **block)
+        super().__init__(channels, *geometry, activation, *weights, method=method, **block)
+        self._options["output_padding"] = self._sizes("output_padding", output_padding, 0)
 
-    def hybrid_forward(
-        self, F: Any, x: NDArray, weight: NDArray, bias: NDArray | None = None
-    ) -> NDArray:
-        return self._activated(_layers.convolution(x, weight, bias, **self._options))
+    def _channel_axes(self, inputs: int) -> tuple[int, int]:
+        return inputs, self._channels
+
+    def _inputs(self) -> int:
+        return self.weight.shape[0]
 
 
-class Conv2DTranspose(_Convolution):
+class Conv1DTranspose(_Transposed):
+    """`Conv2DTranspose` for sequences, `(N, C, W)`."""
+
+    _layout = "NCW"
+
+
+class Conv2DTranspose(_Transposed):
     """The transpose of `Conv2D`, which enlarges images, then the activation.
 
     H' = (H - 1) · strides - 2 · padding + dilation · (kernel_size - 1) + 1 + output_padding, and
     `weight` has the shape `(C, channels / groups, h, w)`.
     """
 
-    def __init__(
-        self,
-        channels: int,
-        kernel_size: Shape,
-        strides: Shape = (1, 1),
-        padding: Shape = (0, 0),
-        output_padding: Shape = (0, 0),
-        dilation: Shape = (1, 1),
-        groups: int = 1,
-        layout: str = "NCHW",
-        activation: str | None = None,
-        use_bias: bool = True,
-        weight_initializer: Init = None,
-        bias_initializer: Init = "zeros",
-        in_channels: int = 0,
-        *,
-        method: str = "auto",
-        **block: Any,
-    ) -> None:
-        geometry = kernel_size, strides, padding, dilation, groups, layout
-        weights = use_bias, weight_initializer, bias_initializer, in_channels
-        super().__init__(channels, *geometry, activation, *weights, method, **block)
-        self._options["output_padding"] = pair("output_padding", output_padding, 0)
+    _layout = "NCHW"
 
-    def _channel_axes(self, inputs: int) -> tuple[int, int]:
-        return inputs, self._channels
 
-    def hybrid_forward(
-        self, F: Any, x: NDArray, weight: NDArray, bias: NDArray | None = None
-    ) -> NDArray:
-        return self._activated(_layers.deconvolution(x, weight, bias, **self._options))
+class Conv3DTranspose(_Transposed):
+    """`Conv2DTranspose` for volumes, `(N, C, D, H, W)`."""
+
+    _layout = "NCDHW"

@@ -3,24 +3,15 @@
 from collections.abc import Callable
 from numbers import Integral
 
-from capsnet import nd
 from capsnet.nd import NDArray
 from capsnet.nd._array import Shape
-
-_ACTIVATIONS: dict[str, Callable[[NDArray], NDArray]] = {
-    "relu": nd.relu,
-    "sigmoid": nd.sigmoid,
-    "softplus": nd.softplus,
-    "softrelu": nd.softplus,
-    "softsign": nd.softsign,
-    "tanh": nd.tanh,
-}
+from capsnet.nd._operators import ACTIVATIONS
 
 
 def activation_named(name: str) -> Callable[[NDArray], NDArray]:
-    if name not in _ACTIVATIONS:
-        raise ValueError(f"the activation must be one of {', '.join(_ACTIVATIONS)}, got {name!r}")
-    return _ACTIVATIONS[name]
+    if name not in ACTIVATIONS:
+        raise ValueError(f"the activation must be one of {', '.join(ACTIVATIONS)}, got {name!r}")
+    return ACTIVATIONS[name]
 
 
 def whole(name: str, value: object, least: int) -> int:
@@ -29,19 +20,25 @@ def whole(name: str, value: object, least: int) -> int:
     return int(value)
 
 
+def sizes(name: str, value: Shape, least: int, count: int) -> tuple[int, ...]:
+    """A size for each of `count` axes, from one number or that many."""
+    each = value if isinstance(value, tuple | list) else (value,) * count
+    if len(each) != count:
+        many = ("a tuple of one", "two", "three")[count - 1]
+        raise ValueError(f"{name} must be one integer or {many}, got {value!r}")
+    return tuple(whole(name, size, least) for size in each)
+
+
 def pair(name: str, value: Shape, least: int) -> tuple[int, int]:
     """A size for the rows and one for the columns, from one number or two."""
-    sizes = value if isinstance(value, tuple | list) else (value, value)
-    if len(sizes) != 2:
-        raise ValueError(f"{name} must be one integer or two, got {value!r}")
-    return whole(name, sizes[0], least), whole(name, sizes[1], least)
+    rows, columns = sizes(name, value, least, 2)
+    return rows, columns
 
 
-def check_layout(layout: str) -> None:
-    if layout != "NCHW":
-        raise ValueError(f"the only layout is 'NCHW', got {layout!r}. Transpose the images.")
+def check_axes(x: NDArray, layout: str) -> None:
+    if x.ndim != len(layout):
+        raise ValueError(f"expected an input of shape ({', '.join(layout)}), got {x.shape}")
 
 
 def check_images(x: NDArray) -> None:
-    if x.ndim != 4:
-        raise ValueError(f"expected images of shape (N, C, H, W), got {x.shape}")
+    check_axes(x, "NCHW")

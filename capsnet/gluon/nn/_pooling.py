@@ -1,83 +1,178 @@
-"""Pooling layers, for images of shape `(N, C, H, W)`."""
+"""Pooling layers, for arrays of shape `(N, C, *sizes)` with one to three sizes.
 
-from typing import Any
+Each size becomes (size + 2 · padding - pool_size) / strides + 1, rounded down, or up with
+`ceil_mode`. `strides` is by default the window's size. MXNet's order of `layout` and `ceil_mode`
+differs from layer to layer, and is kept.
+"""
+
+from typing import Any, ClassVar
 
 from capsnet import nd
-from capsnet.gluon._hybrid import HybridBlock
-from capsnet.gluon.nn._options import check_images, check_layout, pair
+from capsnet.gluon.nn._spatial import Spatial
 from capsnet.nd import NDArray
 from capsnet.nd._array import Shape
-from capsnet.nd._pooling import Window, avg_pool, max_pool
 
 
-class _Pooling(HybridBlock):
+class _Pooling(Spatial):
+    _type: ClassVar[str]
+
     def __init__(
         self,
-        pool_size: Shape = (2, 2),
+        pool_size: Shape = 2,
         strides: Shape | None = None,
         padding: Shape = 0,
-        layout: str = "NCHW",
+        layout: str | None = None,
         ceil_mode: bool = False,
         **block: Any,
     ) -> None:
-        super().__init__(**block)
-        check_layout(layout)
-        size, padding = pair("pool_size", pool_size, 1), pair("padding", padding, 0)
-        if padding[0] >= size[0] or padding[1] >= size[1]:
+        super().__init__(layout, **block)
+        size, padding = self._sizes("pool_size", pool_size, 1), self._sizes("padding", padding, 0)
+        if any(margin >= length for margin, length in zip(padding, size, strict=True)):
             raise ValueError(f"padding must be less than pool_size, {size}, got {padding}")
-        strides = size if strides is None else pair("strides", strides, 1)
-        self._window = Window(size, strides, padding, ceil_mode)
+        self._size, self._ceil_mode = size, ceil_mode
+        self._options: dict[str, Any] = {
+            "stride": size if strides is None else self._sizes("strides", strides, 1),
+            "pad": padding,
+            "pooling_convention": "full" if ceil_mode else "valid",
+        }
+
+    def hybrid_forward(self, F: Any, x: NDArray) -> NDArray:
+        self._check(x)
+        return nd.Pooling(x, self._size, self._type, **self._options)
+
+    def _alias(self) -> str:
+        return "pool"
 
     def _settings(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in vars(self._window).items())
+        stride, padding = self._options["stride"], self._options["pad"]
+        return f"size={self._size}, {stride=}, {padding=}, ceil_mode={self._ceil_mode}"
+
+
+class MaxPool1D(_Pooling):
+    """The largest value in each window of `(N, C, W)`."""
+
+    _layout, _type = "NCW", "max"
 
 
 class MaxPool2D(_Pooling):
-    """The largest pixel in each window. `strides` is by default the window's size.
+    """The largest value in each window of `(N, C, H, W)`.
 
     H' = (H + 2 · padding - pool_size) / strides + 1, rounded down, or up with `ceil_mode`.
+    `strides` is by default the window's size.
     """
 
-    def hybrid_forward(self, F: Any, x: NDArray) -> NDArray:
-        return max_pool(x, self._window)
+    _layout, _type = "NCHW", "max"
 
 
-class AvgPool2D(_Pooling):
-    """The mean of each window, with the sizes of `MaxPool2D`.
+class MaxPool3D(_Pooling):
+    """The largest value in each window of `(N, C, D, H, W)`."""
 
-    The padding counts as zeros, or without `count_include_pad` not at all.
-    """
+    _layout, _type = "NCDHW", "max"
 
     def __init__(
         self,
-        pool_size: Shape = (2, 2),
+        pool_size: Shape = 2,
         strides: Shape | None = None,
         padding: Shape = 0,
         ceil_mode: bool = False,
-        layout: str = "NCHW",
+        layout: str | None = None,
+        **block: Any,
+    ) -> None:
+        super().__init__(pool_size, strides, padding, layout, ceil_mode, **block)
+
+
+class _Averaging(_Pooling):
+    _type = "avg"
+
+    def __init__(
+        self,
+        pool_size: Shape = 2,
+        strides: Shape | None = None,
+        padding: Shape = 0,
+        ceil_mode: bool = False,
+        layout: str | None = None,
         count_include_pad: bool = True,
         **block: Any,
     ) -> None:
         super().__init__(pool_size, strides, padding, layout, ceil_mode, **block)
-        self._count_include_pad = count_include_pad
+        self._options["count_include_pad"] = count_include_pad
+
+
+class AvgPool1D(_Averaging):
+    """The mean of each window of `(N, C, W)`."""
+
+    _layout = "NCW"
+
+    def __init__(
+        self,
+        pool_size: Shape = 2,
+        strides: Shape | None = None,
+        padding: Shape = 0,
+        layout: str | None = None,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        **block: Any,
+    ) -> None:
+        super().__init__(pool_size, strides, padding, ceil_mode, layout, count_include_pad, **block)
+
+
+class AvgPool2D(_Averaging):
+    """The mean of each window of `(N, C, H, W)`, with the sizes of `MaxPool2D`.
+
+    The padding counts as zeros, or without `count_include_pad` not at all.
+    """
+
+    _layout = "NCHW"
+
+
+class AvgPool3D(_Averaging):
+    """The mean of each window of `(N, C, D, H, W)`."""
+
+    _layout = "NCDHW"
+
+
+class _GlobalPooling(Spatial):
+    _type: ClassVar[str]
 
     def hybrid_forward(self, F: Any, x: NDArray) -> NDArray:
-        return avg_pool(x, self._window, self._count_include_pad)
+        self._check(x)
+        return nd.Pooling(x, pool_type=self._type, global_pool=True)
+
+    def _alias(self) -> str:
+        return "pool"
 
 
-class GlobalAvgPool2D(HybridBlock):
+class GlobalMaxPool1D(_GlobalPooling):
+    """The largest value of each channel: `(N, C, W)` → `(N, C, 1)`."""
+
+    _layout, _type = "NCW", "max"
+
+
+class GlobalMaxPool2D(_GlobalPooling):
+    """The largest value of each channel: `(N, C, H, W)` → `(N, C, 1, 1)`."""
+
+    _layout, _type = "NCHW", "max"
+
+
+class GlobalMaxPool3D(_GlobalPooling):
+    """The largest value of each channel: `(N, C, D, H, W)` → `(N, C, 1, 1, 1)`."""
+
+    _layout, _type = "NCDHW", "max"
+
+
+class GlobalAvgPool1D(_GlobalPooling):
+    """The mean of each channel: `(N, C, W)` → `(N, C, 1)`."""
+
+    _layout, _type = "NCW", "avg"
+
+
+class GlobalAvgPool2D(_GlobalPooling):
     """The mean of each channel: `(N, C, H, W)` → `(N, C, 1, 1)`."""
 
-    def hybrid_forward(self, F: Any, x: NDArray) -> NDArray:
-        check_images(x)
-        return nd.mean(x, axis=(2, 3), keepdims=True)
+    _layout, _type = "NCHW", "avg"
 
 
-class GlobalMaxPool2D(HybridBlock):
-    """The largest pixel of each channel: `(N, C, H, W)` → `(N, C, 1, 1)`."""
+class GlobalAvgPool3D(_GlobalPooling):
+    """The mean of each channel: `(N, C, D, H, W)` → `(N, C, 1, 1, 1)`."""
 
-    def hybrid_forward(self, F: Any, x: NDArray) -> NDArray:
-        check_images(x)
-        pixels = x.reshape(0, 0, -3)
-        # Unlike nd.max, this gives the gradient to the first of tied pixels, as MaxPool2D does.
-        return nd.pick(pixels, nd.argmax(pixels, axis=2), keepdims=True).expand_dims(3)
+    _layout, _type = "NCDHW", "avg"

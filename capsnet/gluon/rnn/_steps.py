@@ -1,4 +1,4 @@
-"""One step of an LSTM, which the cell and the layer share."""
+"""One step of an LSTM or a GRU, which the cells and the layers share."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -19,3 +19,10 @@ def lstm_step(
     i, f, candidate, o = nd.split(gates, 4)
     c = squash(f) * c + squash(i) * activation(candidate)
     return [squash(o) * activation(c), c]
+
+
+def gru_step(i2h: NDArray, h2h: NDArray, h: NDArray) -> list[NDArray]:
+    """The next `[h]` from the two shares of the gates `(B, 3n)`, in the order r, z, candidate."""
+    (xr, xz, xn), (hr, hz, hn) = nd.split(i2h, 3), nd.split(h2h, 3)
+    candidate = nd.tanh(xn + nd.sigmoid(xr + hr) * hn)
+    return [candidate + nd.sigmoid(xz + hz) * (h - candidate)]
