@@ -19,7 +19,8 @@ _REMEDIES = {
     **dict.fromkeys(["sym", "symbol"], _SYMBOLS),
     "gluon.SymbolBlock": f"{_SYMBOLS} load_parameters() reads an exported .params file.",
     **dict.fromkeys(["kv", "kvstore"], _KVSTORE),
-    **dict.fromkeys(["mod", "module", "callback", "executor", "nd.SoftmaxOutput"], _MODULE),
+    **dict.fromkeys(["mod", "module", "callback", "executor"], _MODULE),
+    **dict.fromkeys(["nd.SoftmaxOutput", "nd.MakeLoss", "nd.make_loss"], _MODULE),
     **dict.fromkeys(["np", "npx", "numpy", "numpy_extension"], _NUMPY),
     **dict.fromkeys(["contrib", "nd.contrib", "gluon.contrib"], _CONTRIB),
     **dict.fromkeys(["nd.sparse", "nd.cast_storage"], NO_SPARSE),
@@ -28,6 +29,7 @@ _REMEDIES = {
     ),
     "operator": "capsnet has no custom operators. Subclass autograd.Function.",
     "nd.image": "capsnet has no nd.image. Use gluon.data.vision.transforms.",
+    "nd.SoftmaxActivation": "Use nd.softmax, with the axis of the classes.",
     "nd.RNN": "capsnet has no RNN operator. Use gluon.rnn.",
     "gluon.model_zoo": "capsnet has no model zoo. Define the net, and load_parameters() its file.",
 }

@@ -5,4 +5,5 @@ import sys
 from capsnet import nd
 from capsnet.nd import *  # noqa: F403 (for type checkers)
 
-sys.modules[__name__] = nd
+# In MXNet the class NDArray lives one level further down.
+sys.modules[__name__] = sys.modules[f"{__name__}.ndarray"] = nd

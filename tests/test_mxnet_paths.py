@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import capsnet as mx
@@ -14,10 +15,11 @@ from capsnet import nd
 def test_long_names_are_the_same_modules_even_when_imported_first():
     program = """
 import capsnet.ndarray as F
+from capsnet.ndarray import zeros
 from capsnet.initializer import Xavier
-from capsnet.ndarray import NDArray
+from capsnet.ndarray.ndarray import NDArray
 from capsnet import init, initializer, nd, ndarray
-assert F is nd is ndarray and initializer is init and NDArray is nd.NDArray
+assert F is nd is ndarray and initializer is init and NDArray is nd.ndarray.NDArray
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
@@ -33,6 +35,22 @@ def test_a_missing_gpu_raises_what_gluon_programs_catch():
         nd.zeros((1,), ctx=mx.gpu(99))
     assert mx.MXNetError is mx.base.MXNetError
     assert list(mx.test_utils.list_gpus()) == list(range(mx.context.num_gpus()))
+
+
+def test_get_mnist_gives_scaled_planes(tmp_path, monkeypatch):
+    monkeypatch.setenv("MXNET_HOME", str(tmp_path))
+    (folder := tmp_path / "datasets" / "mnist").mkdir(parents=True)
+    images = np.random.default_rng(0).integers(0, 256, (3, 28, 28), np.uint8)
+    labels = np.array([7, 0, 9], np.uint8)
+    for prefix, rows in (("train", slice(2)), ("t10k", slice(2, 3))):
+        for kind, array in (("images", images[rows]), ("labels", labels[rows])):
+            header = np.array([0x800 + array.ndim, *array.shape], ">u4").tobytes()
+            path = folder / f"{prefix}-{kind}-idx{array.ndim}-ubyte"
+            path.write_bytes(header + array.tobytes())
+    mnist = mx.test_utils.get_mnist()
+    assert (mnist["train_label"].tolist(), mnist["test_label"].tolist()) == ([7, 0], [9])
+    expected = images[2:, None].astype(np.float32) / 255
+    np.testing.assert_array_equal(mnist["test_data"], expected, strict=True)
 
 
 def test_device_scopes_nest_and_hold_for_one_thread():

@@ -135,6 +135,10 @@ def test_arrays_as_parameters_give_each_pair_its_own_law():
         (lambda x: nd.random.randn(*x.shape, loc=3, scale=2), 3, 2),
         (lambda x: nd.random.normal_like(x, 3, 2), 3, 2),
         (lambda x: nd.random.uniform_like(x, -1, 5), 2, 3**0.5),
+        (lambda x: nd.random_normal(3, 2, x.shape), 3, 2),
+        (lambda x: nd.random_uniform(-1, 5, x.shape), 2, 3**0.5),
+        (lambda x: nd.sample_normal(x + 3, x + 2), 3, 2),
+        (lambda x: nd.sample_uniform(x - 1, x + 5), 2, 3**0.5),
         (lambda x: (mx.random.normal(3, 2, out=x), x)[1], 3, 2),
     ],
 )

@@ -1,5 +1,6 @@
 """NDArray and its ops, after MXNet 1.x. Each runs on the device that holds its arguments."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from capsnet._absent import no_attribute
@@ -64,6 +65,7 @@ from capsnet.nd._elementary import (
     trunc,
 )
 from capsnet.nd._files import load, save
+from capsnet.nd._flat_random import random_normal, random_uniform, sample_normal, sample_uniform
 from capsnet.nd._indexing import gather_nd, one_hot, pick, take
 from capsnet.nd._joining import concat, concatenate, split, stack
 from capsnet.nd._kernels import (
@@ -80,7 +82,7 @@ from capsnet.nd._normalising import BatchNorm, InstanceNorm, L2Normalization, La
 from capsnet.nd._operators import Activation, Dropout, Embedding, FullyConnected, LeakyReLU
 from capsnet.nd._padding import pad
 from capsnet.nd._products import batch_dot, dot
-from capsnet.nd._reductions import argmax, argmin, cumsum, max, mean, min, norm, prod, sum
+from capsnet.nd._reductions import argmax, argmin, cumsum, max, mean, min, nansum, norm, prod, sum
 from capsnet.nd._sequences import SequenceLast, SequenceMask, SequenceReverse
 from capsnet.nd._shapes import (
     broadcast_axis,
@@ -249,6 +251,7 @@ __all__ = [
     "modulo",
     "moveaxis",
     "multiply",
+    "nansum",
     "negative",
     "norm",
     "normal",
@@ -274,6 +277,8 @@ __all__ = [
     "route_votes",
     "rsqrt",
     "sample_multinomial",
+    "sample_normal",
+    "sample_uniform",
     "save",
     "shuffle",
     "sigmoid",
@@ -350,12 +355,14 @@ SwapAxis = swapaxes
 broadcast_axes = broadcast_axis
 linalg_gemm2 = linalg.gemm2
 reverse = flip
-normal = random_normal = random.normal
-uniform = random_uniform = random.uniform
+normal = random_normal
+uniform = random_uniform
 sample_multinomial = random.multinomial
 shuffle = random.shuffle
 
 if not TYPE_CHECKING:  # a checker that saw __getattr__ would accept any misspelt name
 
     def __getattr__(name: str) -> object:
+        if name == "ndarray":  # MXNet prints the class as ndarray.ndarray.NDArray, and people copy
+            return sys.modules[__name__]
         raise no_attribute(__name__, name)

@@ -1,4 +1,4 @@
-"""New arrays. They are float32 and on the CPU unless told otherwise."""
+"""New arrays. Unless told otherwise they are float32, and on `current_context()`."""
 
 import sys
 from typing import Any
@@ -80,14 +80,21 @@ def empty(
 
 
 def zeros(
-    shape: Shape, ctx: Context | None = None, dtype: DType = None, stype: str | None = None
+    shape: Shape,
+    ctx: Context | None = None,
+    dtype: DType = None,
+    stype: str | None = None,
+    *,
+    name: str | None = None,
 ) -> NDArray:
-    """An array of zeros."""
+    """An array of zeros. As for every op, `name` has no effect."""
     check_dense(stype)
     return _new("zeros", ctx, dtype, as_tuple(shape))
 
 
-def ones(shape: Shape, ctx: Context | None = None, dtype: DType = None) -> NDArray:
+def ones(
+    shape: Shape, ctx: Context | None = None, dtype: DType = None, *, name: str | None = None
+) -> NDArray:
     """An array of ones."""
     return _new("ones", ctx, dtype, as_tuple(shape))
 

@@ -109,6 +109,11 @@ class OpMethods:
     def sum(self: Any, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
         return nd.sum(self, axis, keepdims, exclude)
 
+    def nansum(
+        self: Any, axis: Axes = None, keepdims: bool = False, exclude: bool = False
+    ) -> NDArray:
+        return nd.nansum(self, axis, keepdims, exclude)
+
     def mean(
         self: Any, axis: Axes = None, keepdims: bool = False, exclude: bool = False
     ) -> NDArray:

@@ -43,6 +43,17 @@ def sum(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool 
 
 
 @op
+def nansum(
+    data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False
+) -> NDArray:
+    """`sum`, in which a NaN counts as 0 and gets no gradient."""
+    xp, x = floats(data)
+    missing = xp.isnan(x)
+    known = track(xp.where(missing, 0, x), (data,), lambda g, needs: (xp.where(missing, 0, g),))
+    return sum(known, axis, keepdims, exclude)
+
+
+@op
 def mean(
     data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False
 ) -> NDArray:

@@ -39,6 +39,15 @@ def _layout(
     )
 
 
+def _check_parameters(a: Operand, b: Operand) -> None:
+    if isinstance(a, NDArray) and isinstance(b, NDArray):
+        check_alike(a, b)
+        if a.shape != b.shape:
+            raise ValueError(f"expected parameters of one shape, got {a.shape} and {b.shape}")
+    elif isinstance(a, NDArray) or isinstance(b, NDArray):
+        raise TypeError("expected two numbers or two NDArrays as parameters, got one of each")
+
+
 def _draw(
     standard: Callable[..., Array],
     a: Operand,
@@ -50,15 +59,10 @@ def _draw(
 ) -> NDArray:
     """a + b · (a standard draw)."""
     if isinstance(a, NDArray) and isinstance(b, NDArray):
-        check_alike(a, b)
-        if a.shape != b.shape:
-            raise ValueError(f"expected parameters of one shape, got {a.shape} and {b.shape}")
         each = () if shape is None else as_tuple(shape)
         unit = _draw(standard, 0, 1, *_layout(a.shape + each, dtype, ctx, a), None)
         a, b = (NDArray(x.raw.reshape(x.shape + (1,) * len(each))) for x in (a, b))
         return stored(a + b * unit, out)
-    if isinstance(a, NDArray) or isinstance(b, NDArray):
-        raise TypeError("expected two numbers or two NDArrays as parameters, got one of each")
     shape, dtype, ctx = _layout(shape, dtype, ctx, out)
     dtype = checked_dtype(dtype)
     if dtype not in ("float32", "float64"):
@@ -79,10 +83,11 @@ def uniform(
     dtype: DType = None,
     ctx: Context | None = None,
     out: NDArray | None = None,
+    *,
+    name: str | None = None,
 ) -> NDArray:
     """Samples spread evenly between `low` and `high`, which may be arrays as for `normal`."""
-    if isinstance(low, NDArray) != isinstance(high, NDArray):
-        raise TypeError("expected two numbers or two NDArrays as parameters, got one of each")
+    _check_parameters(low, high)
     return _draw(_draws.uniform, low, high - low, shape, dtype, ctx, out)
 
 
@@ -93,12 +98,15 @@ def normal(
     dtype: DType = None,
     ctx: Context | None = None,
     out: NDArray | None = None,
+    *,
+    name: str | None = None,
 ) -> NDArray:
     """Gaussian samples with mean `loc` and standard deviation `scale`.
 
     If those are arrays, each pair gets samples of `shape`. No gradient reaches them: for one,
     write `loc + scale * normal_like(loc)`.
     """
+    _check_parameters(loc, scale)
     return _draw(_draws.normal, loc, scale, shape, dtype, ctx, out)
 
 

@@ -44,7 +44,10 @@ EXPRESSIONS = [*OPS.items(), *OUR_OPS.items()]
 LAYERS = {**layers.LAYERS, "nn.Dropout(0.4)": (3, 4), "nn.Dropout(0.4, axes=(1,))": (3, 4, 2)}
 
 OURS = {*kernels.__all__, "kron", "leaky_relu", "softplus"}
-DRAWS = {"normal", "random_normal", "random_uniform", "sample_multinomial", "shuffle", "uniform"}
+DRAWS = {
+    *("normal", "random_normal", "sample_normal", "uniform", "random_uniform", "sample_uniform"),
+    *("sample_multinomial", "shuffle"),
+}
 WITHOUT_VALUES = {"NDArray", "empty", "from_dlpack", "linalg", "load", "random", "save", "waitall"}
 
 

@@ -49,6 +49,26 @@ def graph_control(mx):
     return [separate, untouched, x.grad, cut.grad]
 
 
+def own_gradient(mx):
+    class Pair(mx.autograd.Function):
+        def forward(self, a, b):
+            self.save_for_backward(a, b)
+            return a * b, a.sign()
+
+        def backward(self, gproduct, gsign):
+            a, b = self.saved_tensors
+            return gproduct * b + gsign, gproduct * a
+
+    a, b = mx.nd.array([1, -2]), mx.nd.array([3, 4])
+    ga, gb = mx.nd.zeros(2), mx.nd.ones(2)
+    mx.autograd.mark_variables([a, b], [ga, gb])
+    with mx.autograd.record():
+        product, sign = Pair()(a, b)
+        y = product.square() + 5 * sign
+    y.backward()
+    return [y, ga, gb]
+
+
 def views_and_copies(mx):
     takers = [
         lambda x: x[1],
@@ -116,7 +136,8 @@ def shapes_of_draws(mx):
         *(random.normal_like(x), random.uniform_like(x.astype("float64")), nd.shuffle(x)),
         *(random.multinomial(x[0]), random.multinomial(x), nd.sample_multinomial(x[0], 5)),
         *random.multinomial(x, (3, 1), get_prob=True),
-        *(nd.random_normal(0, 1, (3,)), nd.random_uniform(shape=2, dtype="float64")),
+        *(nd.random_normal(0, 1, (3,), mx.cpu()), nd.random_uniform(0, 1, 2, mx.cpu(), "float64")),
+        *(nd.sample_normal(mu=x, sigma=x), nd.sample_uniform(x, x + 1, shape=3)),
     ]
     return [f"{np.dtype(draw.dtype)} {draw.shape}" for draw in draws]
 
@@ -135,6 +156,6 @@ CASES = {
     case.__name__: case
     for case in (
         *(scopes, switches, gradient_buffers, graph_control, views_and_copies, assignment),
-        *(results_into_arrays, shapes_of_draws, moving_statistics),
+        *(own_gradient, results_into_arrays, shapes_of_draws, moving_statistics),
     )
 }

@@ -74,6 +74,7 @@ OPS = {
         for options in ("", ", axis=1", ", (0, -1), keepdims=True", ", axis=0, exclude=True")
     },
     "[a.sum(), a.mean(0, exclude=True), a.max(0), a.min(keepdims=True), a.norm()]": [V],
+    "[nd.nansum(a + b.log(), axis=0, exclude=True), a.nansum()]": [M, [[1, 1], [-1, 1], [-1, -1]]],
     "[nd.prod(a), nd.prod(a, axis=1, keepdims=True), a.prod(1, exclude=True)]": [M],
     "[nd.cumsum(a), nd.cumsum(a, axis=1), nd.cumsum(a, axis=0)]": [M],
     "nd.norm(a, axis=-1)": [X],
