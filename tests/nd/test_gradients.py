@@ -104,11 +104,13 @@ def test_op_gradient(expression, specs):
 
 @pytest.mark.parametrize(("expression", "shape"), LAYERS.items())
 def test_layer_gradient(expression, shape):
-    [block], [x] = harness.evaluate(expression, nn=mx.gluon.nn), float64_inputs([shape])
+    block, [x] = layers._built(expression, mx), float64_inputs([shape])
     block.cast("float64")
     learned = [p.data() for p in harness.prepare(mx, block, x) if p.grad_req != "null"]
-    x.attach_grad()
-    check_gradient(lambda: [block(x)], [x, *learned])
+    if isinstance(shape, tuple):  # and not constants, such as indices
+        x.attach_grad()
+        learned.append(x)
+    check_gradient(lambda: [block(x)], learned)
 
 
 def test_the_check_notices_a_wrong_gradient():
