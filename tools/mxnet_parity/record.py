@@ -46,7 +46,7 @@ def record(area, mxnet):
     print(f"{area}: recorded {len(lines)} cases")
 
 
-def main():
+def real_mxnet():
     # MXNet's own operators are the reference: its oneDNN pooling gives some wrong gradients.
     os.environ["MXNET_MKLDNN_ENABLED"] = "0"
     os.environ["MXNET_USE_MKLDNN_RNN"] = "0"
@@ -55,6 +55,11 @@ def main():
 
     if mxnet.__version__ != VERSION:
         raise SystemExit(f"expected MXNet {VERSION}, found {mxnet.__version__}")
+    return mxnet
+
+
+def main():
+    mxnet = real_mxnet()
     for area in sys.argv[1:] or AREAS:
         record(area, mxnet)
 
