@@ -13,6 +13,11 @@ _NUMPY = (
     "nd.array(a) and x.asnumpy() convert from and to NumPy."
 )
 _CONTRIB = "capsnet has none of MXNet's contrib. Write it from nd ops, with Python's if and for."
+_RECORDIO = (
+    "capsnet reads no RecordIO. Keep the pictures in a folder for each class, and use "
+    "gluon.data.vision.ImageFolderDataset or gluon.data.SourceDataset."
+)
+_ITERATORS = "capsnet's only iterator is io.NDArrayIter. Use it, or gluon.data.DataLoader."
 NO_SPARSE = "capsnet has no sparse arrays. Use dense ones, whose stype is 'default'."
 
 _REMEDIES = {
@@ -27,6 +32,13 @@ _REMEDIES = {
     **dict.fromkeys(
         ["viz", "visualization"], "capsnet draws no graphs. Use print(net) or net.summary(x)."
     ),
+    **dict.fromkeys(["recordio", "io.ImageRecordIter", "io.ImageDetRecordIter"], _RECORDIO),
+    **dict.fromkeys(
+        ["gluon.data.RecordFileDataset", "gluon.data.vision.ImageRecordDataset"], _RECORDIO
+    ),
+    **dict.fromkeys(["io.CSVIter", "io.LibSVMIter", "io.MNISTIter", "io.ResizeIter"], _ITERATORS),
+    **dict.fromkeys(["io.PrefetchingIter", "image.ImageIter", "image.ImageDetIter"], _ITERATORS),
+    "image.CreateAugmenter": "capsnet has no augmenters. Use gluon.data.vision.transforms.",
     "operator": "capsnet has no custom operators. Subclass autograd.Function.",
     "nd.image": "capsnet has no nd.image. Use gluon.data.vision.transforms.",
     "nd.SoftmaxActivation": "Use nd.softmax, with the axis of the classes.",

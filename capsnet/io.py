@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from capsnet import nd
+from capsnet._absent import no_attribute
 from capsnet.nd import NDArray
 from capsnet.nd._array import DType
 from capsnet.nd._streams import host
@@ -191,3 +192,9 @@ def _converted(x: Any, as_floats: bool) -> NDArray:
     if not isinstance(x, NDArray):
         return nd.array(x)
     return x.astype(np.float32, copy=False) if as_floats else x
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise no_attribute(__name__, name)

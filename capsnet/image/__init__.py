@@ -5,6 +5,9 @@ codes: 0 nearest, 1 bilinear, 2 bicubic, 3 by area, 4 Lanczos. 9 is bicubic to e
 shrink and bilinear for a mixture, and 10 is a random one of the first five.
 """
 
+from typing import TYPE_CHECKING
+
+from capsnet._absent import no_attribute
 from capsnet.image._colours import color_normalize
 from capsnet.image._crops import center_crop, fixed_crop, random_crop, random_size_crop
 from capsnet.image._files import imdecode, imread
@@ -23,3 +26,9 @@ __all__ = [
     "random_size_crop",
     "resize_short",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise no_attribute(__name__, name)

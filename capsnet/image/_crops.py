@@ -71,7 +71,7 @@ def crop(src: NDArray, box: Box, size: int | Size | None, interp: int) -> NDArra
         )
     part = src[..., y : y + h, x : x + w, :]
     if size is None or checked_size(size) == (w, h):
-        return part
+        return part.copy()  # a slice of whole rows is a view
     return resize(part, checked_size(size), interp)
 
 

@@ -52,18 +52,18 @@ def test_an_hdf5_file_is_a_data_set(tmp_path):
     assert labels.asnumpy().tolist() == [0, 1, 0, 1, 1]
 
 
-@pytest.mark.parametrize("transformed", [False, True])
-def test_a_loader_reads_rows_on_disk_a_window_at_a_time(tmp_path, monkeypatch, transformed):
+@pytest.mark.parametrize("derived", [False, True])
+def test_a_loader_reads_rows_on_disk_a_window_at_a_time(tmp_path, monkeypatch, derived):
     monkeypatch.setattr(_spool, "_MOST_BYTES_IN_MEMORY", 0)
     monkeypatch.setattr(_source, "_WINDOW_BYTES", 8 * 24)
     data = SourceDataset(fill(tmp_path, shades(*(f"{i // 11}/{i}.png" for i in range(22)))))
     reads, read = [], _spool._Spooled.read
     monkeypatch.setattr(_spool._Spooled, "read", lambda *a: reads.append(len(a[1])) or read(*a))
-    data = data.transform_first(lambda x: x) if transformed else data
+    data = data.sample(range(21, -1, -1)).transform_first(abs) if derived else data
 
-    def two_passes():
+    def two_passes(workers=0):
         random.seed(1)
-        loader = DataLoader(data, 4, shuffle=True, last_batch="rollover")
+        loader = DataLoader(data, 4, shuffle=True, last_batch="rollover", num_workers=workers)
         x, y = (np.concatenate(parts) for parts in zip(*loader, *loader, strict=True))
         rows = np.rint(x[:, 0, 0, 0] * 255) - 1
         assert y.tolist() == (rows // 11).tolist()
@@ -73,4 +73,4 @@ def test_a_loader_reads_rows_on_disk_a_window_at_a_time(tmp_path, monkeypatch, t
     assert len(reads) == 6
     assert sorted(rows[:22]) == sorted(rows[22:]) == list(range(22))
     assert rows[:22] != rows[22:]
-    assert two_passes() == rows
+    assert two_passes(workers=2) == rows

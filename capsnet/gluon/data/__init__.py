@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from capsnet._absent import no_attribute
 from capsnet.gluon.data import dataloader, dataset, sampler
 from capsnet.gluon.data.dataloader import DataLoader
 from capsnet.gluon.data.dataset import ArrayDataset, Dataset, SimpleDataset
@@ -42,4 +43,4 @@ def __getattr__(name: str) -> Any:
         return import_module(f"{__name__}.vision")
     if name == "SourceDataset":
         return import_module(f"{__name__}._source").SourceDataset
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    raise no_attribute(__name__, name)

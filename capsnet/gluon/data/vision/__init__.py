@@ -1,5 +1,8 @@
 """Data sets of pictures, and transforms for them."""
 
+from typing import TYPE_CHECKING
+
+from capsnet._absent import no_attribute
 from capsnet.gluon.data.vision import datasets, transforms
 from capsnet.gluon.data.vision.datasets import (
     CIFAR10,
@@ -18,3 +21,9 @@ __all__ = [
     "datasets",
     "transforms",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise no_attribute(__name__, name)
