@@ -38,6 +38,19 @@ class Block:
         self._forward_pre_hooks: list[Hook] = []
         self._forward_hooks: list[Hook] = []
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # As in MXNet, whose programs loop over `_children`, and whose Sequential runs them all.
+        children = vars(self).get("_children", {})
+        if isinstance(value, Block):
+            children[name] = value
+        elif name in vars(self):
+            children.pop(name, None)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self._children.pop(name, None)
+
     def _alias(self) -> str:
         """The stem of the default prefix."""
         return type(self).__name__.lower()

@@ -85,6 +85,14 @@ def test_summary_counts_a_shared_parameter_once_and_leaves_no_hooks(capsys):
     assert not shared._forward_hooks
 
 
+def test_a_child_that_is_replaced_or_deleted_is_gone():
+    net = gluon.Block()
+    net.a, net.b, net.c = nn.Dense(1), nn.Dense(1), nn.Dense(1, use_bias=False)
+    net.a = None
+    del net.b
+    assert list(net.params_by_path()) == ["c.weight"]
+
+
 def test_a_hook_may_detach_itself():
     layer, calls = nn.Flatten(), []
     once = layer.register_forward_hook(lambda *_: (calls.append("once"), once.detach()))

@@ -229,3 +229,10 @@ def test_an_lstm_is_filed_under_mxnets_names(tmp_path, bidirectional, name):
     other.load_parameters(tmp_path / "w")
     assert list(nd.load(tmp_path / "w"))[-1] == name
     assert values(other) == values(net)
+
+
+def test_lasagnes_one_dimensional_kernels_are_flipped_too(tmp_path):
+    np.savez(tmp_path / "w.npz", np.array([[[1.0, 2, 3]]]))
+    layer = nn.Conv1D(1, 3, use_bias=False)
+    layer.load_parameters(tmp_path / "w.npz")
+    assert layer.weight.data().asnumpy().tolist() == [[[3, 2, 1]]]

@@ -183,6 +183,22 @@ def own_cell_and_a_stack_stepped_by_hand(mx):
     return [output, *outputs, *ends, len(cell)]
 
 
+def own_sequential(mx):
+    nn = mx.gluon.nn
+
+    class Residual(nn.HybridSequential):
+        def __init__(self):
+            super().__init__()
+            self.first = nn.Activation("tanh")
+            self.add(nn.Swish())
+
+        def hybrid_forward(self, F, x):
+            return x + super().hybrid_forward(F, x)
+
+    net = Residual()
+    return [net(mx.nd.array(draw(M, 0))), list(net._children)]
+
+
 def own_loss(mx):
     loss = mx.gluon.loss
 
@@ -265,6 +281,7 @@ CASES = {
         case.__name__: case
         for case in (
             own_cell_and_a_stack_stepped_by_hand,
+            own_sequential,
             own_loss,
             sampled_weights_put_into_a_net,
             descriptions,

@@ -35,7 +35,13 @@ class Sequential(Block):
 
 
 class HybridSequential(Sequential, HybridBlock):
-    """`Sequential` as a HybridBlock."""
+    """`Sequential` as a HybridBlock, so a subclass may override `hybrid_forward`."""
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return HybridBlock.forward(self, *args, **kwargs)
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return Sequential.forward(self, x)
 
 
 class Lambda(Block):

@@ -12,13 +12,14 @@ from capsnet.gluon.rnn._cell import RecurrentCell, masked
 from capsnet.nd import NDArray
 
 
+def _checked(cell: RecurrentCell) -> RecurrentCell:
+    if not isinstance(cell, RecurrentCell):
+        raise TypeError(f"expected a cell such as LSTMCell, got a {type(cell).__name__}")
+    return cell
+
+
 class _Container(RecurrentCell):
     """Its states are those of its cells, in one list."""
-
-    def _adopt(self, cell: RecurrentCell, name: str | None = None) -> None:
-        if not isinstance(cell, RecurrentCell):
-            raise TypeError(f"expected a cell such as LSTMCell, got a {type(cell).__name__}")
-        self.register_child(cell, name)
 
     def _cells(self) -> list[Any]:
         return list(self._children.values())
@@ -39,7 +40,7 @@ class SequentialRNNCell(_Container):
     """Cells stacked so that each takes the output of the one before."""
 
     def add(self, cell: RecurrentCell) -> None:
-        self._adopt(cell)
+        self.register_child(_checked(cell))
 
     def __len__(self) -> int:
         return len(self._children)
@@ -69,8 +70,7 @@ class ResidualCell(_Container):
 
     def __init__(self, base_cell: RecurrentCell) -> None:
         super().__init__()
-        self._adopt(base_cell, "base_cell")
-        self.base_cell = base_cell
+        self.base_cell = _checked(base_cell)
 
     def forward(self, x: NDArray, states: Sequence[NDArray]) -> tuple[NDArray, list[NDArray]]:
         output, ends = self.base_cell(x, states)
@@ -101,8 +101,8 @@ class BidirectionalCell(_Container):
         self, l_cell: RecurrentCell, r_cell: RecurrentCell, output_prefix: str = "bi_"
     ) -> None:
         super().__init__(prefix="")
-        self._adopt(l_cell, "l_cell")
-        self._adopt(r_cell, "r_cell")
+        self.register_child(_checked(l_cell), "l_cell")
+        self.register_child(_checked(r_cell), "r_cell")
 
     def forward(self, *args: Any) -> Any:
         raise NotImplementedError("a BidirectionalCell needs the whole sequence. Call unroll.")
