@@ -1,6 +1,8 @@
 """The pages of the four families are true to the code, and their commands and examples work."""
 
 import json
+import re
+import shlex
 from dataclasses import fields
 from importlib import import_module
 from pkgutil import resolve_name
@@ -8,6 +10,9 @@ from pkgutil import resolve_name
 import pytest
 
 from capsnet.api import _MODELS
+from capsnet.cli import main
+from capsnet.cli._flags import settings_of
+from capsnet.training._config._settings import resolve
 from tests.manual import blocks, executed, text_of
 
 PAGES = {
@@ -16,6 +21,7 @@ PAGES = {
     "capsnet.vae": ("vae.md",),
     "capsnet.attention": ("attention.md",),
 }
+EVERY_PAGE = [*(page for pages in PAGES.values() for page in pages), "gpu.md"]
 
 
 def text_for(package):
@@ -38,3 +44,30 @@ def test_every_public_name_is_explained(package):
 
 def test_the_example_of_the_soft_crop():
     assert executed(*blocks("attention.md", "python"))["location"].shape == (1, 2)
+
+
+def test_the_example_on_cupy_arrays(standin):
+    with standin.recording(last_blocks=0) as launches:  # simulating them would take a minute
+        names = executed(blocks("gpu.md", "python")[1])
+    assert launches
+    assert (names["gu"].shape, names["gweight"].shape) == (names["u"].shape, names["weight"].shape)
+
+
+def commands_of(page):
+    """The `capsnet` commands in the page's blocks and in its text, each as its words."""
+    lines = "".join(blocks(page, "sh")).splitlines()
+    lines += re.findall(r"`(capsnet \w+ [^`]+)`", text_of(page))
+    commands = (shlex.split(line, comments=True) for line in lines)
+    return [words[words.index("capsnet") + 1 :] for words in commands if "capsnet" in words[:2]]
+
+
+@pytest.mark.parametrize("page", [page for page in EVERY_PAGE if page != "capsule-layers.md"])
+def test_the_commands_have_real_flags_models_and_settings(page):
+    commands, model = commands_of(page), "capsnet"
+    assert commands
+    for name, *words in commands:
+        if {"NAME", "KEY=VALUE"} & {*words}:
+            continue
+        flags = main.commands[name].make_context(name, words).params
+        model = flags.get("model") or model  # later commands open the run of the last one
+        resolve(resolve_name(_MODELS[model].home), settings_of(flags.get("pairs", ())))

@@ -14,7 +14,7 @@ from capsnet.model import Spec, setting
 from capsnet.nd import NDArray
 
 Decoder = Literal["masked", "chosen", "none"]
-DECODER_HELP = "what the decoder sees: all class capsules with the others zeroed, or one alone"
+DECODER_HELP = "the decoder gets all class capsules masked, or the chosen one alone, or is left out"
 _SHOWN = 12
 
 

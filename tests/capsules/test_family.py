@@ -55,7 +55,7 @@ def test_a_step_at_the_default_size_runs_on_the_tuned_bodies(name):
 
 @pytest.mark.parametrize("name", FAMILY)
 def test_a_model_learns_through_its_stem(name, tmp_path):
-    settings = SMALL[name] | {"max_side": 12, "epochs": 12, "lr": 0.03}
+    settings = SMALL[name] | {"max_side": 12, "epochs": 1, "passes": 12, "lr": 0.03}
     run = mx.train(name, toy_images(60, size=(30, 17)), tmp_path / "run", verbose=False, **settings)
     x, y = toy_images(30, seed=1, size=(30, 17))
     assert run.model.stem.shape == (32, 8, 9)

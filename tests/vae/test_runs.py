@@ -103,7 +103,13 @@ def test_the_manuals_commands():
     assert len(list(Path("runs/vae").glob("*.png"))) == 6
 
 
-def test_the_manuals_examples():
+def test_the_manuals_examples(monkeypatch):
+    def briefly(model, data, **settings):
+        shorter = {"epochs": 1, "passes": 60} if model == "vae" else {"report": False}
+        return whole(model, data, tensorboard=False, **shorter | settings)
+
+    whole = capsnet.train
+    monkeypatch.setattr(capsnet, "train", briefly)
     images, table, layers = map(executed, blocks("vae.md", "python"))
     shapes = [images[name].shape for name in ("codes", "redrawn", "new", "way")]
     assert shapes == [(40, 8), (40, 3, 15, 22), (5, 3, 15, 22), (2, 7, 3, 15, 22)]

@@ -1,4 +1,4 @@
-"""Checks for CUDA code on a machine without a GPU. docs/gpu.md says what they can and cannot show.
+"""Checks for CUDA code on a machine without a GPU. docs/architecture.md says what they show.
 
 executor  runs a kernel's own text on the CPU, and checks each access and each argument
 build     turns that text into a host library; native/ holds the runtime that it links to
