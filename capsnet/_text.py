@@ -27,9 +27,9 @@ def escape(characters: re.Pattern[str], text: str) -> str:
     return characters.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A question that names the nearest known word, or nothing when none is near."""
-    near = get_close_matches(word.lower(), sorted(known), n=1)
+    near = get_close_matches(word.lower(), sorted(known), n=1, cutoff=cutoff)
     return f"Did you mean {near[0]!r}?" if near else ""
 
 

@@ -33,3 +33,20 @@ def no_official_sources(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     for name, named in NAMED_SETS.items():
         monkeypatch.setitem(NAMED_SETS, name, replace(named, mirrors=(), debian_folder=None))
+
+
+@pytest.fixture
+def blank_charts(monkeypatch):
+    """Matplotlib's charts take longer than training a tiny net. This writes a pixel for each."""
+    from PIL import Image
+
+    from capsnet.export import _uncertainty
+    from capsnet.training._outputs import _plots
+
+    def blank(path, *arguments, **keywords):
+        Image.new("L", (1, 1)).save(path)
+
+    for module in (_plots, _uncertainty):
+        for name in vars(module):
+            if name.startswith("save_") and name != "save_figure":
+                monkeypatch.setattr(module, name, blank)

@@ -14,15 +14,18 @@ if TYPE_CHECKING:
     from capsnet.training._run import Run
 
 _DATA = (
-    "A folder or archive of pictures; HDF5, .npz, .npy, TFRecord, IDX or CIFAR files; a table "
-    "(.csv, .tsv, .txt, .xlsx); or fashion-small (bundled), mnist, fashion-mnist, cifar10, "
-    "multi-mnist, affine-mnist (in the style of affNIST), cluttered-mnist, cluttered-mnist-video, "
-    "toy-regression."
+    "A data set's name; a folder or archive of pictures; HDF5, .npz, .npy, TFRecord, IDX or CIFAR "
+    "files; or a table (.csv, .tsv, .txt, .xlsx)."
 )
+_DATA_SETS = """\b
+Data sets:
+  fashion-small (bundled), mnist, fashion-mnist, cifar10, multi-mnist,
+  affine-mnist, toy-regression, cluttered-mnist, cluttered-fashion-mnist,
+  cluttered-fashion-small, and the last three with -video at the end"""
 
 
 @click.command(
-    epilog=f"{MODELS_HELP}\n\n"
+    epilog=f"{MODELS_HELP}\n\n{_DATA_SETS}\n\n"
     + examples(
         "train",
         "train --data fashion-mnist --epochs 3",
@@ -36,7 +39,7 @@ _DATA = (
 @click.option("--test-data", metavar="PATH", help="Test data, in place of the source's own.")
 @click.option("--target", metavar="COLUMN", multiple=True, help="What to predict. Repeatable.")
 @click.option("--out", metavar="RUN", help="The run's folder; by default runs/<model>-<n>.")
-@click.option("--epochs", type=int, metavar="N", help="Passes over the training rows.")
+@click.option("--epochs", type=int, metavar="N", help="Rounds, each validated and saved.")
 @click.option("--lr", type=float, metavar="X", help="The learning rate.")
 @click.option("--seed", type=int, metavar="N", help="The same seed gives the same run.")
 @click.option("--per-class", type=int, metavar="N", help="Train on N rows of each class.")

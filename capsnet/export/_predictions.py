@@ -39,6 +39,10 @@ def check_destination(path: Path, sources: Iterable[str]) -> None:
     """Refuses a `path` where a slip of the fingers would destroy an input or a checkpoint."""
     if path.is_dir() or (path.exists() and path.suffix.lower() != ".csv"):
         raise InputError(f"{path} exists and is not a CSV file. Give --out a name ending in .csv.")
+    if path.suffix.lower() not in ("", ".csv", ".txt"):
+        raise InputError(
+            f"the answers are CSV, not {path.suffix}. Give --out a name ending in .csv."
+        )
     if file := next((parent for parent in path.parents if parent.is_file()), None):
         raise InputError(f"cannot write {path}: {file} is a file. Choose another --out.")
     for source in sources:

@@ -110,6 +110,7 @@ def test_train(refusal, flags, message):
         ("predict run pictures/reconstructions.png", "reconstructions.png"),
         ("predict run nan-test.npz", "NaN"),
         ("predict run good.npz --out good.npz", "is not a CSV file"),
+        ("predict run good.npz --out a.xlsx", "the answers are CSV, not .xlsx"),
         ("predict run good.npz --out good.npz/a.csv", "cannot write"),
         ("predict run good.npz --level 0.9", "this run is no regression"),
         ("predict run good.npz --set x_key=typo", "'typo', which x_key names"),

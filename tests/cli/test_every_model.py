@@ -8,36 +8,20 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from PIL import Image
 
 from capsnet.api import _MODELS
-from capsnet.training._outputs import _plots
 from tests.cli.running import capsnet_command
 from tests.small_models import SMALL, small_data
 
-CHARTS = "save_curves", "save_confusion", "save_mistakes", "_draw_reliability", "_draw_coverage"
-
-
-@pytest.fixture(autouse=True)
-def _without_charts(tmp_path, monkeypatch):
-    """Matplotlib's charts take most of the time, and are the same for all models."""
-
-    def blank(*arguments, **keywords):
-        [path] = (each for each in arguments if isinstance(each, Path))
-        Image.new("L", (1, 1)).save(path)
-
-    monkeypatch.chdir(tmp_path)
-    for name in CHARTS:
-        monkeypatch.setattr(_plots, name, blank)
-    for name in ("save_fit_by_rank", "save_predicted"):
-        monkeypatch.setattr(_plots._uncertainty, name, blank)
+pytestmark = pytest.mark.usefixtures("blank_charts")
 
 
 @pytest.mark.parametrize("model", _MODELS)
-def test_every_command(model):
+def test_every_command(model, tmp_path, monkeypatch):
     def printed(*arguments):
         return capsnet_command(*arguments).stdout
 
+    monkeypatch.chdir(tmp_path)
     (x, y), (x_test, y_test) = small_data(model, 12), small_data(model, 4, seed=1)
     np.savez("a.npz", x_train=x, y_train=y, x_test=x_test, y_test=y_test)
     Path("small.json").write_text(json.dumps(SMALL[model] | {"epochs": 1, "device": "cpu"}))

@@ -12,6 +12,7 @@ import pytest
 import capsnet
 from capsnet.api import _MODELS, _choose_model
 from capsnet.cli import main
+from capsnet.data._open import _NAMES
 from capsnet.model import setting
 from capsnet.training._config._settings import flatten, resolve
 from tests.cli.running import capsnet_command, check_usage
@@ -30,6 +31,11 @@ def test_help_names_the_models_and_imports_little():
     imported = {line.rpartition(" ")[2].partition(".")[0] for line in after_site.splitlines()}
     # importtime also lists a failed try, such as that of `copy` for Jython's "org".
     assert imported - sys.stdlib_module_names - {"org"} == {"capsnet", "click"}
+
+
+def test_the_help_of_train_names_every_data_set():
+    listed = capsnet_command("train", "--help").stdout.split("Data sets:")[1].split("Examples")[0]
+    assert {name.removesuffix("-video") for name in _NAMES} <= set(re.findall(r"[\w-]+", listed))
 
 
 @pytest.mark.parametrize("command", [[], *([name] for name in main.commands)], ids=str)

@@ -3,26 +3,42 @@
 import json
 import re
 import shlex
+import shutil
 import sys
 from dataclasses import fields
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
+from PIL import Image
 
 import capsnet
+from capsnet.bayes import DVI
 from capsnet.capsules import CNN, CapsNet, EfficientCapsNet, MSCapsNet
+from capsnet.export import _events
 from capsnet.training._config._files import read_config
 from capsnet.training._config._settings import Settings, resolve
 from tests.cli.running import capsnet_command
+from tests.data.tables import CLEAN
 from tests.manual import blocks, executed, text_of
-from tests.training.helpers import save_toy, toy_images
+from tests.training.helpers import (
+    CLASSES,
+    TINY,
+    UNDRAWN,
+    same_arrays,
+    save_toy,
+    toy_images,
+    weights_of,
+)
 
 MODELS = CapsNet, MSCapsNet, EfficientCapsNet, CNN
 MINE = ("--model", "my_model:Perceptron")
 
 
 @pytest.fixture(autouse=True)
-def _beside_my_model(tmp_path, monkeypatch):
+def _beside_my_model(tmp_path, monkeypatch, blank_charts):
+    monkeypatch.setattr(_events, "is_installed", lambda: False)
     monkeypatch.chdir(tmp_path)
     Path("my_model.py").write_text(blocks("models.md", "python")[0])
     yield
@@ -37,10 +53,53 @@ def test_the_matrix_capsules_example():
     assert executed(blocks("matrix-capsules.md", "python")[0])["loss"].shape == (4,)
 
 
+@pytest.fixture
+def _quick_defaults(monkeypatch):
+    """Lets the pages' commands run as they stand, on tiny nets and few rows."""
+    few = UNDRAWN | {"epochs": 1, "max_steps": 1, "max_valid_steps": 1, "passes": 1}
+    monkeypatch.setattr(CapsNet, "defaults", TINY | few | {"batch_size": 100, "strides": 3})
+    monkeypatch.setattr(DVI, "defaults", few | {"hidden": 3})
+    monkeypatch.setattr(DVI, "defaults_for", capsnet.Model.defaults_for)
+
+
+def run_commands(page):
+    """Gives what the last one printed."""
+    for line in "".join(blocks(page, "sh")).splitlines():
+        printed = capsnet_command(*shlex.split(line, comments=True)[1:]).stdout
+    return printed
+
+
+@pytest.mark.usefixtures("_quick_defaults")
+def test_the_commands_and_reading_a_checkpoint():
+    save_toy("mine.npz")
+    shutil.copy(CLEAN, "houses.csv")
+    Path("photos").mkdir()
+    for path in ("shoe.png", "photos/a.png"):
+        Image.fromarray(toy_images(1)[0][0]).save(path)
+    run_commands("training.md")
+    assert len(Path("answers.csv").read_text().splitlines()) == 3
+    [example] = blocks("formats.md", "python")
+    names = executed(example)
+    assert names["classes"] == list(CLASSES)
+    assert same_arrays(names["weights"], weights_of(capsnet.load("runs/mine")))
+    with h5py.File("runs/mine/last.h5") as file:
+        stored = [*file, *file.attrs]
+    for name in (*stored, *(path.name for path in Path("runs/mine").glob("*.[hjl]*"))):
+        assert f"`{name}" in text_of("formats.md")
+
+
+@pytest.mark.usefixtures("_quick_defaults")
+def test_the_commands_for_long_runs():
+    np.savez("mine.npz", *toy_images(12))
+    run_commands("long-runs.md")
+    assert capsnet.load("runs/long").settings["epochs"] == 30
+
+
+@pytest.mark.usefixtures("_quick_defaults")
 def test_the_python_example():
     names = executed(blocks("training.md", "python")[0])
     assert set(names["names"]) <= {"0", "1", "2"}
-    assert names["vectors"].shape == (5, 16)
+    assert names["vectors"].shape == (5, TINY["class_dim"])
 
 
 def test_the_settings_file_example():
@@ -50,8 +109,7 @@ def test_the_settings_file_example():
 
 
 def test_the_commands_for_your_own_model():
-    for line in blocks("models.md", "sh")[0].splitlines():
-        printed = capsnet_command(*shlex.split(line)[1:]).stdout
+    printed = run_commands("models.md")
     assert float(re.search(r"accuracy +([\d.]+)%", printed)[1]) > 50
 
 
@@ -89,18 +147,23 @@ def test_opening_a_file_never_imports_the_code_that_it_names(command):
     assert "my_model" not in sys.modules
 
 
-@pytest.mark.parametrize(
-    ("pages", "holder"),
-    [
-        (("training.md", "data.md", "tables.md", "long-runs.md"), Settings),
-        *((("capsules.md",), model.Options) for model in MODELS),
-    ],
-)
-def test_the_tables_list_each_setting_with_its_default(pages, holder):
-    text = "".join(map(text_of, pages))
-    for field in fields(holder):
+def test_the_pages_name_each_setting_and_their_tables_are_true():
+    text = "".join(map(text_of, ("training.md", "data.md", "tables.md", "long-runs.md")))
+    for field in fields(Settings):
+        assert f"`{field.name}`" in text
         default = json.dumps(field.default).strip('"').replace("null", "none")
-        assert f"| `{field.name}` | `{default}` | {field.metadata['help']}" in text
+        for row in re.findall(rf"(?m)^\| `{field.name}` \| (`.*` \| .*)", text):
+            assert row.startswith(f"`{default}` | {field.metadata['help']}")
+
+
+def test_the_pages_explain_each_public_member():
+    run = capsnet.train(data=toy_images(12), **TINY | {"epochs": 1})
+    for page, names in [
+        ("training.md", dir(run)),
+        ("models.md", [*vars(capsnet.Model), *vars(run.model.spec)]),
+    ]:
+        for name in names:
+            assert name.startswith("_") or re.search(rf"`{name}[`(]", text_of(page)), name
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -51,6 +51,7 @@ def test_a_bad_step_changes_no_weight_and_the_run_goes_back_with_a_lower_rate(fa
     assert "Going back to step 4 with 0.25 times the learning rate (1 of at most 3 times)" in log
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_the_history_and_the_report_say_that_the_run_went_back():
     run = train(failing([5]), **PLAIN)
     assert [row.get("recoveries") for row in run.history] == [None, 1]

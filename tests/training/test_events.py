@@ -28,6 +28,7 @@ def points(log, tag):
     return {event.step: event.value for event in log.Scalars(tag)}
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_scalars_come_every_few_steps_and_every_epoch_and_pictures_with_them(tmp_path):
     losses = {}
 

@@ -184,6 +184,7 @@ def test_callbacks_hear_of_each_step_and_epoch_and_the_end():
     ]
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_the_run_folder(tmp_path):
     run = train(Noisy, out="deep/run", report=True)
     folder = tmp_path / "deep/run"

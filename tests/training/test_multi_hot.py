@@ -98,6 +98,7 @@ def test_evaluate_and_predict(file):
     assert capsnet.load("run", Channels, top_k=3).evaluate()["accuracy"] == 2 / 8
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_figures_and_the_report(file):
     run = train(Channels, file, report=True)
     assert {path.stem for path in run.pictures} == {"curves", "mistakes", "bright"}

@@ -33,6 +33,7 @@ def toy():
     return str(save_toy("toy.npz", x_test=x))
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_results_figures_and_vectors_are_of_the_validation_rows(toy):
     trained = train(Watched, toy, read_test=False, epochs=1)
     assert (trained.result["split"], trained.result["count"]) == ("validation", 5)

@@ -69,6 +69,7 @@ def test_without_a_test_part_the_validation_rows_are_found_again(tmp_path):
         assert figures["loss"] == pytest.approx(run.history[run.epoch - 1]["valid_loss"])
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_a_run_on_arrays_asks_for_data_and_does_not_take_the_bundled_slice(tmp_path):
     capsnet.train(data=toy_images(20), out=tmp_path, **TINY)
     with pytest.raises(InputError, match="given as arrays"):

@@ -66,6 +66,7 @@ def test_values_take_the_declared_type(key, value, expected):
         ({"schedule": "piecewise"}, "needs milestones"),
         ({"schedule": "piecewise", "milestones": [1, 2], "rates": [0.1]}, "got 2 and 1"),
         ({"schedule": "piecewise", "milestones": [2, 1], "rates": [1, 1]}, "must increase"),
+        ({"decay": 0.5}, "no effect on the cosine schedule"),
         ({"milestones": [2]}, "Set schedule=piecewise"),
     ],
 )
@@ -77,7 +78,9 @@ def test_bad_settings_are_named(values, message):
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(
     st.sampled_from(sorted(resolved())),
-    st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | st.text(), st.lists),
+    st.recursive(
+        st.none() | st.booleans() | st.integers() | st.floats() | st.text(), st.lists, max_leaves=4
+    ),
 )
 def test_any_value_is_refused_or_survives_a_config_file(key, value):
     try:

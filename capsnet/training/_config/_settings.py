@@ -81,6 +81,12 @@ class Settings(DataSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        decays = (self.decay, self.decay_epochs) != (Settings.decay, Settings.decay_epochs)
+        if decays and self.schedule not in ("step", "exponential"):
+            raise InputError(
+                f"decay and decay_epochs have no effect on the {self.schedule} schedule. "
+                "Set schedule=step or exponential, or leave them out."
+            )
         if self.schedule != "piecewise":
             if self.milestones or self.rates:
                 raise InputError(
@@ -103,7 +109,10 @@ def resolve(model: type[Model], given: Mapping[str, object]) -> tuple[Settings, 
     known = setting_names(model)
     for key in values:
         if key not in known:
-            problem = f"there is no setting {key!r}. {did_you_mean(key, known)}".strip()
+            # Among so many names, some are a little like any word.
+            problem = (
+                f"there is no setting {key!r}. {did_you_mean(key, known, cutoff=0.75)}".strip()
+            )
             name = given.get("model", "NAME")
             raise InputError(f"{problem} `capsnet info --model {name}` lists the settings.")
     return fill(Settings, values), fill(model.Options, values)

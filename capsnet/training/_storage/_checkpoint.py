@@ -16,6 +16,8 @@ from capsnet.formats._atomic import whole_file
 from capsnet.formats._hdf5 import member_names
 from capsnet.model import Spec
 
+# Raise it for a new field of Spec, Place or a preprocessing, which older releases take for damage.
+# A new setting needs no new version, if its default is what runs did before it.
 FORMAT_VERSION = 1
 _CHUNK_BYTES = 1 << 20
 _REMEDY = "Copy it again, or use the run's other .h5 file."
