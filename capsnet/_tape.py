@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 
 Pullback: TypeAlias = Callable[[Any, Sequence[bool]], Sequence[Array | None]]
 """`pullback(g, needs)` gives one gradient per input, or None where it is zero or not needed.

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
+from capsnet._devices import Array
 from capsnet._tape import Scope, state
-from capsnet.context import Array
 from capsnet.nd import NDArray, _gradients, zeros
 from capsnet.nd._op import not_an_array, track_many
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.nd import NDArray
 from capsnet.nd._streams import host
 

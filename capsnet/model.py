@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 from capsnet import gluon, nd
-from capsnet.context import Array, Context
+from capsnet._devices import Array, Context
 from capsnet.errors import InputError
 from capsnet.nd import NDArray
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsnet.context import Array, to_host
+from capsnet._devices import Array, to_host
 from capsnet.errors import InputError
 from capsnet.formats._atomic import whole_file
 

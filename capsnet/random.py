@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from capsnet.context import Context
+from capsnet._devices import Context
 from capsnet.nd import _streams
 from capsnet.nd._creation import checked_context
 from capsnet.nd.random import multinomial, normal, randint, randn, shuffle, uniform

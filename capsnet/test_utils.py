@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import num_gpus
+from capsnet._devices import num_gpus
 from capsnet.gluon.data.vision import MNIST
 
 __all__ = ["get_mnist", "list_gpus"]

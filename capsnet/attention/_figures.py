@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.nd import NDArray
 
 EXAMPLES = 6

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from capsnet import init, nd
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.gluon import Block, nn
 from capsnet.nd import NDArray
 from capsnet.nd._op import track

@@ -6,9 +6,9 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from capsnet._devices import Array, array_module, context_of, is_gpu_array, to_context, using
 from capsnet.bayes._gaussian import Value, variances
 from capsnet.bayes._likelihood import Likelihood, outputs_of
-from capsnet.context import Array, array_module, context_of, is_gpu_array, to_context, using
 from capsnet.nd import NDArray
 from capsnet.nd._op import check_device, op, track
 

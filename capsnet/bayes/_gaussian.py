@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from capsnet import nd
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.nd import NDArray
 from capsnet.nd._op import check_alike, not_an_array, op, track
 

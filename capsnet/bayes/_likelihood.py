@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from capsnet import gluon
+from capsnet._devices import Array
 from capsnet.bayes._gaussian import Value, moments_of
-from capsnet.context import Array
 from capsnet.gluon.nn._options import whole
 from capsnet.nd import NDArray
 from capsnet.nd._op import check_alike, op, track

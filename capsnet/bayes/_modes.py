@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Any, Literal, TypeAlias
 
 from capsnet import autograd, nd
+from capsnet._devices import Array, array_module
 from capsnet.bayes._gaussian import Gaussian, Value
-from capsnet.context import Array, array_module
 from capsnet.gluon.nn._options import whole
 from capsnet.nd import NDArray
 from capsnet.nd._op import not_an_array, op, track

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 
 PriorName: TypeAlias = Literal["empirical", "gaussian", "laplace"]
 ScaleName: TypeAlias = Literal["standard", "wide", "narrow", "glorot", "xavier", "he", "wider_he"]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from capsnet import autograd, init
+from capsnet._devices import Array, array_module, using
 from capsnet.bayes._gaussian import Value, diagonal, variances
 from capsnet.bayes._likelihood import Likelihood, outputs_of
-from capsnet.context import Array, array_module, using
 from capsnet.gluon.nn._options import whole
 from capsnet.nd import NDArray
 from capsnet.nd._op import check_alike, op, track

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from capsnet import init
+from capsnet._devices import Array, Context, array_module, using
 from capsnet.bayes import _priors
-from capsnet.context import Array, Context, array_module, using
 from capsnet.gluon import Parameter
 from capsnet.nd import NDArray
 from capsnet.nd._op import check_alike, op, track

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from capsnet import nd
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.nd import NDArray
 from capsnet.nd._op import floats, op, track
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate, pairwise, product
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.nd import NDArray
 from capsnet.nd._op import floats, op, track
 

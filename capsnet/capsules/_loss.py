@@ -3,7 +3,7 @@
 from typing import Any
 
 from capsnet import nd
-from capsnet.context import is_gpu_array
+from capsnet._devices import is_gpu_array
 from capsnet.gluon.loss import Loss
 from capsnet.nd import NDArray
 

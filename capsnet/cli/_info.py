@@ -34,7 +34,7 @@ def info(model: str | None, as_json: bool) -> None:
 
 
 def _installation() -> dict[str, Any]:
-    from capsnet.context import probe_gpus
+    from capsnet._devices import probe_gpus
     from capsnet.kernels import _backend
 
     gpus, why_no_gpu = probe_gpus()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsnet.context import to_host
+from capsnet._devices import to_host
 from capsnet.data._rows import AnyRows, Rows
 from capsnet.errors import InputError
 

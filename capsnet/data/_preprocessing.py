@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.data._images import as_images
 from capsnet.data._part import Part
 from capsnet.data._reading import Reading

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.export._canvas import DPI, LABEL_SIZE, canvas, label, pixels_wide
 
 _MOST_COUNTED = 20  # classes whose cells have room for a number

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 from typing import Any
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.formats._atomic import whole_file
 from capsnet.pictures import _as_pillow, _laid_out, _to_unit_range
 

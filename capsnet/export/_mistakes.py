@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.export._canvas import DPI, LABEL_SIZE, canvas, label, pixels_wide
 from capsnet.pictures import _as_pillow, _laid_out
 

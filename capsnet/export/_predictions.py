@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from capsnet._devices import Array
 from capsnet._text import as_path
-from capsnet.context import Array
 from capsnet.errors import InputError
 from capsnet.export._label_sets import distinct_sets, is_multi_hot
 from capsnet.formats._atomic import whole_file

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.export._canvas import caption, panels
 
 _WIDE, _SQUARE = (7, 4.5), (4.5, 4.5)

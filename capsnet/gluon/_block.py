@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.gluon import _files, _names
 from capsnet.gluon._hooks import Hook, run_hooks
 from capsnet.gluon._parameter import Devices, Init, Parameter

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
+from capsnet._devices import Array, current_context
 from capsnet._text import printable
-from capsnet.context import Array, current_context
 from capsnet.errors import InputError
 from capsnet.gluon import _names
 from capsnet.gluon._parameter import Devices, Parameter, one_device

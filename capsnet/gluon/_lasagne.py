@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.gluon import nn
 from capsnet.gluon._block import Block
 from capsnet.gluon._parameter import Parameter

@@ -9,7 +9,7 @@ import numpy as np
 from capsnet import init as initializers
 from capsnet import nd
 from capsnet._absent import check_dense
-from capsnet.context import (
+from capsnet._devices import (
     Array,
     Context,
     cpu,

@@ -4,7 +4,7 @@ import re
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
-from capsnet.context import Context
+from capsnet._devices import Context
 from capsnet.gluon import _files, _names
 from capsnet.gluon._parameter import Constant, Devices, Init, Parameter
 from capsnet.nd._files import FileName, write_arrays

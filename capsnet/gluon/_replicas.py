@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from capsnet.context import Array, to_host, using
+from capsnet._devices import Array, to_host, using
 from capsnet.gluon._parameter import Parameter
 from capsnet.parallel import World
 from capsnet.parallel._buffers import FlatBuffer

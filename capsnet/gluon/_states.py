@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array, to_context
+from capsnet._devices import Array, to_context
 from capsnet.gluon._files import check_fit, fits
 from capsnet.gluon._parameter import Parameter
 from capsnet.nd import NDArray

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from capsnet import autograd, nd, parallel
 from capsnet import optimizer as optimizers
-from capsnet.context import Array, context_of, to_context
+from capsnet._devices import Array, context_of, to_context
 from capsnet.gluon import _states
 from capsnet.gluon._files import load_arrays
 from capsnet.gluon._parameter import Parameter

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from capsnet import nd
-from capsnet.context import Context
+from capsnet._devices import Context
 from capsnet.gluon.nn._options import whole
 from capsnet.kernels._gate import joint_length
 from capsnet.nd import NDArray

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from capsnet._devices import Array
 from capsnet._text import as_path
-from capsnet.context import Array
 from capsnet.data._folders import as_eight_bits
 from capsnet.formats._image import decode_image, read_content
 from capsnet.nd import NDArray

@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from capsnet.context import Array, to_context, to_host
+from capsnet._devices import Array, to_context, to_host
 from capsnet.nd import NDArray
 from capsnet.nd._op import not_an_array, track
 

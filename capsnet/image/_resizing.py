@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.image._pixels import Size, checked_size, picture_like, pixels_of, size_of
 from capsnet.nd import NDArray
 from capsnet.nd._streams import host

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from capsnet.context import Array, to_host
+from capsnet._devices import Array, to_host
 from capsnet.data._warp import rotations, warped
 from capsnet.image._pixels import check_axes, picture_like
 from capsnet.nd import NDArray

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels import _backend
 from capsnet.kernels._launcher import CudaKernel
 from capsnet.kernels._threads import free_threads

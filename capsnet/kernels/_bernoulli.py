@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from capsnet.context import Array, array_module, is_gpu_array
+from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet.kernels import _backend
 from capsnet.kernels._memory import contiguous, empty
 from capsnet.kernels._threads import free_threads

@@ -1,6 +1,6 @@
 """A dense layer on raw arrays, with its bias and ReLU in one pass each way."""
 
-from capsnet.context import Array, array_module, is_gpu_array
+from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet.kernels import _backend
 from capsnet.kernels._memory import contiguous, empty, zeros
 from capsnet.kernels._products import matmul

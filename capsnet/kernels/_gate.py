@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from capsnet.context import Array, array_module, context_of, using
+from capsnet._devices import Array, array_module, context_of, using
 from capsnet.kernels._launcher import CudaKernel, ceil_div, runs_cuda
 from capsnet.kernels._memory import all_finite, in_pieces
 from capsnet.kernels._threads import one_blas_thread

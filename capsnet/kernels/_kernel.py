@@ -7,7 +7,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, get_
 
 import numpy as np
 
-from capsnet.context import Array, array_module, context_of, is_gpu_array
+from capsnet._devices import Array, array_module, context_of, is_gpu_array
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

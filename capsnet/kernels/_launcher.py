@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array, array_module, is_gpu_array
+from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet.kernels._backend import pick_body
 
 # What every GPU that CuPy supports allows without being asked.

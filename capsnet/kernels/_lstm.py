@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels import _backend, _launcher
 from capsnet.kernels._kernel import Backward, Kernel, check_shape, only_needed
 from capsnet.kernels._memory import contiguous, empty

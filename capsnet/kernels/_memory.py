@@ -14,7 +14,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import DTypeLike
 
-from capsnet.context import Array, array_module, is_gpu_array
+from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet.kernels import _backend
 from capsnet.kernels._threads import cut, each, free_threads
 

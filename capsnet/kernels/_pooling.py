@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from capsnet.context import Array, is_gpu_array
+from capsnet._devices import Array, is_gpu_array
 from capsnet.kernels import _backend
 from capsnet.kernels._conv.geometry import IMAGE_ORDER
 from capsnet.kernels._memory import contiguous, empty

@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 
-from capsnet.context import Array, array_module, is_gpu_array
+from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet.errors import InputError
 from capsnet.kernels import _backend
 from capsnet.kernels._memory import empty

@@ -9,7 +9,7 @@ Without momentum no velocity is kept.
 import math
 from collections.abc import Sequence
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels._backend import pick_body
 from capsnet.kernels._launcher import CudaKernel
 from capsnet.kernels._updates import Update, apply

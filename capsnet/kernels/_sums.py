@@ -1,6 +1,6 @@
 """Sums that keep their accuracy in any memory layout, and their order on a GPU."""
 
-from capsnet.context import Array, is_gpu_array
+from capsnet._devices import Array, is_gpu_array
 from capsnet.kernels._launcher import WARP, CudaKernel, ceil_div
 
 _SUM_ROWS = CudaKernel("common/sum_rows.cu", "sum_rows")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from capsnet.context import Array, array_module, context_of, to_context
+from capsnet._devices import Array, array_module, context_of, to_context
 from capsnet.kernels._launcher import CudaKernel, ceil_div, is_dense, runs_cuda
 from capsnet.kernels._memory import in_pieces
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 
 Names: TypeAlias = Sequence[str] | None
 _Kind = TypeVar("_Kind", bound=type["EvalMetric"])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.metric._base import BY_NAME, EvalMetric, Names, listed, register
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.metric._base import EvalMetric, Names, listed, mismatch, register
 
 

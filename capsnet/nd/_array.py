@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from capsnet._absent import check_dense
+from capsnet._devices import Array, Context, context_of, is_gpu_array, to_host, using
 from capsnet._tape import Node
-from capsnet.context import Array, Context, context_of, is_gpu_array, to_host, using
 from capsnet.nd._methods import OpMethods
 
 Axes: TypeAlias = int | Sequence[int] | None

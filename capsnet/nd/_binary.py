@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.nd._array import NDArray, Operand
 from capsnet.nd._op import (
     check_alike,

@@ -1,6 +1,6 @@
 """The same values in another dtype, on another device, or cut off from the gradient."""
 
-from capsnet.context import Array, Context, context_of, to_context
+from capsnet._devices import Array, Context, context_of, to_context
 from capsnet.nd._array import DType, NDArray
 from capsnet.nd._creation import checked_dtype
 from capsnet.nd._op import not_an_array, op, snapshot, track

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from capsnet._absent import check_dense
-from capsnet.context import (
+from capsnet._devices import (
     Context,
     array_module,
     context_of,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.nd._array import DType
 
 _FEWEST = 4096  # for which several passes take less time than NumPy's own loop

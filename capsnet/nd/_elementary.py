@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.nd._array import NDArray
 from capsnet.nd._op import floats, op, quiet, track
 from capsnet.nd._unary import special

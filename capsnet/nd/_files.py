@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from capsnet._devices import Array, is_gpu_array, to_host
 from capsnet._text import printable
-from capsnet.context import Array, is_gpu_array, to_host
 from capsnet.errors import InputError
 from capsnet.formats._atomic import whole_file
 from capsnet.formats._mxnet import is_mxnet, read_mxnet, write_mxnet

@@ -1,6 +1,6 @@
 """MXNet's older forms of the draws in `nd.random`, whose arguments differ in name or order."""
 
-from capsnet.context import Context
+from capsnet._devices import Context
 from capsnet.nd import random
 from capsnet.nd._array import DType, NDArray, Shape
 from capsnet.nd._op import op

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from capsnet._devices import Array, array_module
 from capsnet._tape import Leaf, Node, Scope, walk
-from capsnet.context import Array, array_module
 from capsnet.kernels._memory import assign, empty_like
 from capsnet.nd._array import NDArray
 from capsnet.nd._op import check_alike, floats, not_an_array, op, quiet

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array, array_module, is_gpu_array, to_context
+from capsnet._devices import Array, array_module, is_gpu_array, to_context
 from capsnet.nd._array import DType, NDArray
 from capsnet.nd._creation import checked_dtype
 from capsnet.nd._op import (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.nd._array import NDArray
 from capsnet.nd._op import along, check_alike, checked_axis, op, snapshot, track, track_many
 

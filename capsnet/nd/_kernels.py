@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from capsnet import kernels
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels import _lstm
 from capsnet.kernels._em import face as _em
 from capsnet.kernels._kernel import completed, unwrapped

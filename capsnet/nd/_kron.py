@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels._memory import empty_like
 from capsnet.nd._array import NDArray
 from capsnet.nd._op import check_alike, op, track

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels import _conv, _dense
 from capsnet.kernels._memory import reshaped
 from capsnet.kernels._norm import face as _norm

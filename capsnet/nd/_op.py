@@ -12,8 +12,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet._tape import Node, Pullback, fork, state
-from capsnet.context import Array, array_module, is_gpu_array
 from capsnet.nd._array import NDArray, Shape
 
 _P = ParamSpec("_P")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from capsnet.context import array_module
+from capsnet._devices import array_module
 from capsnet.nd._array import NDArray
 from capsnet.nd._indexing import take
 from capsnet.nd._op import along, op, track

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels import _pooling
 from capsnet.nd._array import NDArray
 from capsnet.nd._op import floats, op, track

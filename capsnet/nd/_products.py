@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels import _products
 from capsnet.nd._array import NDArray
 from capsnet.nd._op import check_alike, op, track

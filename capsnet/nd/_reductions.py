@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels._sums import total
 from capsnet.nd._array import Axes, DType, NDArray
 from capsnet.nd._op import along, as_tuple, checked_axis, floats, op, quiet, track

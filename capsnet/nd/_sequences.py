@@ -1,6 +1,6 @@
 """Batches of sequences that differ in length. Time is axis 0, or with `axis=1` the second."""
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.nd._array import NDArray
 from capsnet.nd._op import check_device, op, track
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels._memory import reshaped
 from capsnet.nd._array import Axes, NDArray, Shape
 from capsnet.nd._op import as_tuple, checked_axis, op, snapshot, track

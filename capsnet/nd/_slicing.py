@@ -3,7 +3,7 @@
 import builtins
 from collections.abc import Sequence
 
-from capsnet.context import array_module
+from capsnet._devices import array_module
 from capsnet.nd._array import NDArray, Shape
 from capsnet.nd._indexing import get_item
 from capsnet.nd._op import along, as_tuple, checked_axis, op, track

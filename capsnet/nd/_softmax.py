@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from capsnet.context import Array, is_gpu_array
+from capsnet._devices import Array, is_gpu_array
 from capsnet.nd._array import NDArray
 from capsnet.nd._indexing import pick
 from capsnet.nd._op import checked_axis, floats, op, track

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.nd._array import DType, NDArray
 from capsnet.nd._creation import checked_dtype
 from capsnet.nd._op import along, checked_axis, op, track

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from capsnet.context import Context, module_for
+from capsnet._devices import Context, module_for
 
 _HOST, _CPU_NOISE, _GPU_NOISE = range(3)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from capsnet.context import Array, Context, to_context, using
+from capsnet._devices import Array, Context, to_context, using
 from capsnet.nd import _draws
 from capsnet.nd._array import DType, NDArray, Operand, Shape
 from capsnet.nd._creation import checked_context, checked_dtype

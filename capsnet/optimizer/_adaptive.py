@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.optimizer._base import in_range, optional_limit, register
 from capsnet.optimizer._rule import Rule, Step, average_in
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from capsnet import nd
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.nd import NDArray
 
 _Kind = TypeVar("_Kind", bound=type["Optimizer"])

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from capsnet import nd
-from capsnet.context import Array, context_of
+from capsnet._devices import Array, context_of
 from capsnet.optimizer._base import in_range, register
 from capsnet.optimizer._rule import Rule, Step, average_in
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels._adam import adam_update
 from capsnet.kernels._sgd import sgd_update
 from capsnet.kernels._updates import Update

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from capsnet.context import Array, array_module, using
+from capsnet._devices import Array, array_module, using
 from capsnet.nd import NDArray
 from capsnet.nd._op import check_alike, quiet
 from capsnet.optimizer._base import Optimizer, raw_arrays

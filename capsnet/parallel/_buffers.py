@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array, Context, module_for, using
+from capsnet._devices import Array, Context, module_for, using
 from capsnet.kernels._backend import choice
 from capsnet.parallel._world import World
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.data._inputs import read_inputs
 from capsnet.data._part import Part
 from capsnet.errors import InputError, RunError

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from capsnet import autograd, gluon, nd
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.model import Model, Spec
 from capsnet.nd import NDArray
 from capsnet.nd._op import not_an_array

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from capsnet import gluon, init, nd
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.gluon import nn
 from capsnet.gluon.nn._options import whole
 from capsnet.nd import NDArray

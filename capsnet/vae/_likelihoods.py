@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from capsnet import gluon, init
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.gluon.nn._options import whole
 from capsnet.kernels._bernoulli import bernoulli
 from capsnet.kernels._memory import contiguous

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from capsnet.context import Array, array_module, is_gpu_array
+from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet.nd import NDArray
 from capsnet.nd._op import floats, op, track
 

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from capsnet import context
+from capsnet._devices import context_of, gpu, module_for, to_context
 
 HOST = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -171,14 +171,14 @@ def test_fresh_memory_is_poisoned(standin):
 
 
 def test_work_on_another_device_needs_that_device_current(standin):
-    x = context.to_context(HOST, context.gpu(1))
-    assert context.context_of(x.T[1:].reshape(-1)) == context.gpu(1)
+    x = to_context(HOST, gpu(1))
+    assert context_of(x.T[1:].reshape(-1)) == gpu(1)
     for use in (abs, standin.cupy.asarray):
         with pytest.raises(ValueError, match="on device 1, but the current device is 0"):
             use(x)
     with x.device:
-        assert context.context_of(x + 1) == context.gpu(1)
-    assert context.context_of(context.to_context(x, context.gpu(0))) == context.gpu(0)
+        assert context_of(x + 1) == gpu(1)
+    assert context_of(to_context(x, gpu(0))) == gpu(0)
 
 
 def test_the_real_cupy_comes_back(standin):
@@ -186,5 +186,5 @@ def test_the_real_cupy_comes_back(standin):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "cupy", real := object())
         with standin.installed() as cupy:
-            assert context.module_for(context.gpu()) is cupy
+            assert module_for(gpu()) is cupy
         assert sys.modules["cupy"] is real

@@ -7,7 +7,7 @@ that picks the body.
 import numpy as np
 import pytest
 
-from capsnet.context import to_host
+from capsnet._devices import to_host
 from capsnet.kernels import soft_crop
 from tests.kernels.checks import assert_close
 from tests.kernels.crop_oracle import dense_crop

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from capsnet import InputError, context
+from capsnet import InputError
+from capsnet._devices import array_module
 from capsnet.kernels._backend import watch_bodies
 from capsnet.kernels._conv import WEIGHT_ORDER, convolution, cuda, deconvolution, face, plan
 from capsnet.kernels._conv.epilogue import epilogue, epilogue_gradient
@@ -82,7 +83,7 @@ VIEWS = {
     "transposed": lambda a: a.copy("F"),
     "sliced": lambda a: a.repeat(2, axis=-1)[..., 1::2],
     "reversed": lambda a: a[::-1],
-    "broadcast": lambda a: context.array_module(a).broadcast_to(a[:1], a.shape),
+    "broadcast": lambda a: array_module(a).broadcast_to(a[:1], a.shape),
 }
 
 

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from capsnet import context, kernels
+from capsnet import kernels
+from capsnet._devices import gpu, to_context
 from capsnet.kernels import _launcher
 
 SUM_ROWS = _launcher.CudaKernel("common/sum_rows.cu", "sum_rows")
@@ -82,7 +83,7 @@ def test_wrong_arrays_are_refused(cupy):
 
 
 def test_a_launch_goes_to_the_arrays_device_and_the_current_stream(standin):
-    rows, total = (context.to_context(host, context.gpu(1)) for host in (ROWS.T, ROWS[:, 0]))
+    rows, total = (to_context(host, gpu(1)) for host in (ROWS.T, ROWS[:, 0]))
     with standin.recording() as launches, standin.cupy.cuda.Stream() as stream:
         np.testing.assert_array_equal(sum_rows(rows, total), ROWS.sum(1))
     assert [(launch.device, launch.stream) for launch in launches] == [(1, stream)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from capsnet.context import to_host
+from capsnet._devices import to_host
 from capsnet.kernels._backend import watch_bodies
 from capsnet.kernels._lstm import lstm_gates
 from tests.kernels.checks import LAYOUTS, assert_close

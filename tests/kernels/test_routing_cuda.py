@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from capsnet import context, kernels
+from capsnet import kernels
+from capsnet._devices import array_module, context_of, gpu, to_context
 from capsnet.kernels import _backend
 from capsnet.kernels._routing.cuda_plan import plan_gradient, plan_sweep
 from tests.kernels import routing_oracle
@@ -233,12 +234,12 @@ def backwards(array):
 
 
 def broadcast(array):
-    return context.array_module(array).broadcast_to(array[:1], array.shape)
+    return array_module(array).broadcast_to(array[:1], array.shape)
 
 
 def misaligned(array):
     flat = array.reshape(-1)
-    return context.array_module(array).concatenate([flat[:1], flat])[1:].reshape(array.shape)
+    return array_module(array).concatenate([flat[:1], flat])[1:].reshape(array.shape)
 
 
 @pytest.mark.parametrize("view", [transposed, sliced, backwards, broadcast, misaligned])
@@ -303,6 +304,6 @@ def test_a_long_input_capsule_and_an_empty_batch_run_the_array_body(check):
 
 def test_results_stay_on_their_inputs_device(standin):
     kernel, arrays = routing_case(RAGGED, np.float32)
-    *given, g = (context.to_context(a, context.gpu(1)) for a in (*arrays, upstream(kernel, arrays)))
+    *given, g = (to_context(a, gpu(1)) for a in (*arrays, upstream(kernel, arrays)))
     found = evaluate(kernel, given, g, return_couplings=True)
-    assert {context.context_of(array) for array in found} == {context.gpu(1)}
+    assert {context_of(array) for array in found} == {gpu(1)}

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from capsnet import InputError
-from capsnet.context import probe_gpus
+from capsnet._devices import probe_gpus
 from tests.kernels.torch_cases import (
     BIAS,
     WEIGHT,

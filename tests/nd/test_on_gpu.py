@@ -8,7 +8,7 @@ import pytest
 
 import capsnet as mx
 from capsnet import autograd, gluon, nd
-from capsnet.context import num_gpus
+from capsnet._devices import num_gpus
 from capsnet.kernels._backend import watch_bodies
 from tools.mxnet_parity import data, layers, updates
 from tools.mxnet_parity.record import AREAS, cases_of

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import capsnet as mx
-from capsnet.context import to_context, to_host
+from capsnet._devices import to_context, to_host
 from tools.bench.jobs import Arrays, Job
 
 

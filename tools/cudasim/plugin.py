@@ -13,7 +13,7 @@ from importlib import import_module
 
 import pytest
 
-from capsnet.context import probe_gpus
+from capsnet._devices import probe_gpus
 from capsnet.kernels import _backend
 from tools.cudasim import build
 

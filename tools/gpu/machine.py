@@ -56,7 +56,7 @@ def describe() -> None:
 
 
 def _describe_card() -> None:
-    from capsnet.context import probe_gpus
+    from capsnet._devices import probe_gpus
 
     count, reason = probe_gpus()
     note(facts={"gpus": count})

@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 
-from capsnet.context import Array, gpu, module_for
+from capsnet._devices import Array, gpu, module_for
 from capsnet.nd import _draws
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsnet.context import to_host
+from capsnet._devices import to_host
 from capsnet.errors import InputError
 from capsnet.formats._body import BETWEEN_CELLS
 from capsnet.formats._cells import as_text

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet._devices import Array
 from capsnet._text import as_path
-from capsnet.context import Array
 from capsnet.data._part import Part
 from capsnet.data._tables.columns import describe_columns, match_names
 from capsnet.data._tables.encoding import encode

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from capsnet import nd
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.nd import NDArray
 from capsnet.nd._creation import checked_dtype
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple, Protocol
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels._conv.epilogue import epilogue, epilogue_gradient, finished
 from capsnet.kernels._conv.geometry import Axis, Geometry
 from capsnet.kernels._memory import assign, empty, exceeds_cache, zeros

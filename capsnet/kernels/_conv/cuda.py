@@ -2,7 +2,7 @@
 
 from math import prod
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels._launcher import WARP, CudaKernel, Strided, ceil_div, ceil_power_of_two
 from capsnet.kernels._memory import empty
 from capsnet.kernels._sums import cuda_sum_rows

@@ -2,7 +2,7 @@
 
 import math
 
-from capsnet.context import Array, array_module, is_gpu_array
+from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet.kernels import _backend
 from capsnet.kernels._conv import cuda
 from capsnet.kernels._launcher import runs_cuda

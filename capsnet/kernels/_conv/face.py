@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from capsnet.context import Array, is_gpu_array
+from capsnet._devices import Array, is_gpu_array
 from capsnet.kernels import _backend
 from capsnet.kernels._conv.epilogue import gated
 from capsnet.kernels._conv.geometry import IMAGE_ORDER, Axis, Geometry

@@ -2,7 +2,7 @@
 
 import math
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels._conv.geometry import Geometry
 from capsnet.kernels._conv.patches import Patching
 from capsnet.kernels._memory import assign, contiguous, empty

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import product
 
-from capsnet.context import Array, array_module, is_gpu_array
+from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet.kernels._conv import cuda
 from capsnet.kernels._launcher import runs_cuda
 from capsnet.kernels._memory import assign

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple, Protocol
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels._conv.blocks import Band, Blocks, Method
 from capsnet.kernels._conv.cuda import MOST_SIDE
 from capsnet.kernels._conv.geometry import Geometry

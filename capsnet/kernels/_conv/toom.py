@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsnet.context import Array, is_gpu_array
+from capsnet._devices import Array, is_gpu_array
 from capsnet.kernels._conv.geometry import Axis, Geometry
 from capsnet.kernels._conv.patches import Patching
 from capsnet.kernels._conv.transform import Transform

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from capsnet.context import Array, array_module, is_gpu_array
+from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet.kernels import _backend
 from capsnet.kernels._conv import cuda
 from capsnet.kernels._launcher import runs_cuda

@@ -2,7 +2,7 @@
 
 import math
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels import _backend
 from capsnet.kernels._conv.blocks import sum_parts
 from capsnet.kernels._conv.epilogue import finished

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels._crop.problem import Crop
 from capsnet.kernels._kernel import Backward
 from capsnet.kernels._memory import empty, zeros

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels._crop.problem import Crop, as_volumes
 from capsnet.kernels._kernel import Backward
 from capsnet.kernels._launcher import WARP, CudaKernel, Strided, ceil_div, dense

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Sequence
 from numbers import Real
 
-from capsnet.context import Array, is_gpu_array
+from capsnet._devices import Array, is_gpu_array
 from capsnet.kernels._backend import load_body, pick_body
 from capsnet.kernels._crop.problem import Crop
 from capsnet.kernels._kernel import Backward, Kernel, check_shape

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels import _backend
 from capsnet.kernels._crop.problem import Crop, as_volumes
 from capsnet.kernels._kernel import Backward

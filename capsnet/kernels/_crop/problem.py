@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from capsnet.context import Array
+from capsnet._devices import Array
 
 
 class Crop(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels._em.iterations import Quadratic, route
 from capsnet.kernels._em.problem import Problem
 from capsnet.kernels._kernel import Backward

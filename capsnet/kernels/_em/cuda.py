@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels._em.iterations import Quadratic, route
 from capsnet.kernels._em.problem import Problem
 from capsnet.kernels._kernel import Backward

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels._backend import load_body, pick_body
 from capsnet.kernels._em.problem import TINY, Problem, Window
 from capsnet.kernels._kernel import Backward, Kernel, check_shape

@@ -7,7 +7,7 @@ parents are (B, H', W', J) or (B, H', W', J, n * n), and those of pairs (B, H', 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels._em.problem import TINY, Problem
 from capsnet.kernels._kernel import Backward, only_needed
 

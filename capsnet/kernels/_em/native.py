@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels import _backend
 from capsnet.kernels._em.problem import Problem
 from capsnet.kernels._kernel import Backward, only_needed

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from capsnet.context import Array
+from capsnet._devices import Array
 
 TINY = 1e-9  # added to a parent's mass, and to its activation inside a logarithm
 

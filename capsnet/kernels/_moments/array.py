@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsnet.context import Array, array_module, is_gpu_array
+from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet.kernels._kernel import Backward
 from capsnet.kernels._memory import empty
 from capsnet.kernels._moments.linear import Arrays, Passes, by_products, diagonal_of

@@ -1,6 +1,6 @@
 """The CUDA body of the moment kernels: the launches. kernels/moments/squares.cuh has the method."""
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels._kernel import Backward
 from capsnet.kernels._launcher import CudaKernel, Strided, ceil_div, dense
 from capsnet.kernels._memory import empty

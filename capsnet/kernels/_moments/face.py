@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from capsnet.context import Array, context_of
+from capsnet._devices import Array, context_of
 from capsnet.errors import InputError
 from capsnet.kernels._backend import load_body, pick_body
 from capsnet.kernels._capacity import memory_size

@@ -7,7 +7,7 @@ a factor on the left, and read as (R·B, C) one on the right, both without a cop
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels._kernel import Backward
 from capsnet.kernels._memory import empty, zeros
 from capsnet.kernels._products import matmul

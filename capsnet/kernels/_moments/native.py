@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels import _backend
 from capsnet.kernels._kernel import Backward
 from capsnet.kernels._memory import contiguous, empty

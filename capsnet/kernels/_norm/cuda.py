@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels._launcher import WARP, CudaKernel, ceil_div
 from capsnet.kernels._memory import empty
 from capsnet.kernels._sums import cuda_sum_rows

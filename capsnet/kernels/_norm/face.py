@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels._backend import pick_body
 from capsnet.kernels._kernel import Backward, Kernel, check_shape
 from capsnet.kernels._memory import contiguous, empty, memory_order

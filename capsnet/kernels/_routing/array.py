@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from capsnet.context import Array, array_module, is_gpu_array
+from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet.kernels._memory import contiguous, empty, zeros
 from capsnet.kernels._routing.iterations import Term, iterate
 from capsnet.kernels._routing.problem import Needs, Problem, Routed

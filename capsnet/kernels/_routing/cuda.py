@@ -2,7 +2,7 @@
 
 from math import prod
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels._launcher import WARP, CudaKernel, ceil_div, ceil_power_of_two, dense
 from capsnet.kernels._routing.cuda_plan import padded_dim, plan_gradient, plan_sweep
 from capsnet.kernels._routing.problem import Gradients, Needs, Problem, Routed

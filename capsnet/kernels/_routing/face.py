@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels._backend import load_body, pick_body
 from capsnet.kernels._kernel import Backward, Kernel, check_shape
 from capsnet.kernels._routing.problem import Needs, Problem

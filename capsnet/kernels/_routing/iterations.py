@@ -8,7 +8,7 @@ inputs that needs only a few votes at a time.
 from collections.abc import Sequence
 from typing import Protocol
 
-from capsnet.context import Array, array_module
+from capsnet._devices import Array, array_module
 from capsnet.kernels._routing.problem import Gradients, Needs, Problem, Routed
 
 Term = tuple[Array, Array]

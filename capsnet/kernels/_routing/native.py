@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels import _backend
 from capsnet.kernels._memory import contiguous, empty
 from capsnet.kernels._routing.iterations import Term, iterate

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from capsnet.context import Array
+from capsnet._devices import Array
 
 # The tuned bodies' range. Batch size, input count and iteration count are free.
 MAX_CAPSULES = 256

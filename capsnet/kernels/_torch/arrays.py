@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capsnet.context import Array, gpu, module_for, using
+from capsnet._devices import Array, gpu, module_for, using
 
 Tensors = Sequence[Tensor | None]
 

@@ -8,7 +8,7 @@ from typing import Any, get_type_hints
 import torch
 from torch import Tensor
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.kernels._kernel import Kernel
 from capsnet.kernels._torch.arrays import Tensors
 from capsnet.kernels._torch.call import Call, mark_constant, refuse_second_derivative

@@ -4,7 +4,7 @@ import re
 import shutil
 
 from capsnet import parallel
-from capsnet.context import Context, cpu, gpu, module_for, num_gpus, probe_gpus
+from capsnet._devices import Context, cpu, gpu, module_for, num_gpus, probe_gpus
 from capsnet.errors import InputError
 from capsnet.kernels._backend import cpu_kernels, forced_to_arrays, num_threads, why_not_native
 from capsnet.kernels._products import tf32_is_on

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from capsnet.context import Array, array_module, to_host
+from capsnet._devices import Array, array_module, to_host
 from capsnet.data._batches import evaluation_batches
 from capsnet.data._part import Part
 from capsnet.model import Model

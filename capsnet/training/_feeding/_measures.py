@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from capsnet.context import Array, array_module, to_host
+from capsnet._devices import Array, array_module, to_host
 from capsnet.nd import NDArray
 
 Totals: TypeAlias = dict[str, tuple[float, int]]

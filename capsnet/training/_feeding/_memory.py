@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from capsnet import parallel
-from capsnet.context import Context
+from capsnet._devices import Context
 from capsnet.errors import InputError, RunError
 from capsnet.kernels._capacity import memory_size
 from capsnet.model import Model

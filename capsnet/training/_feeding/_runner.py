@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from capsnet import autograd
-from capsnet.context import Array, Context, using
+from capsnet._devices import Array, Context, using
 from capsnet.data._folders import resized
 from capsnet.data._kinds import AnyPreprocessing
 from capsnet.data._part import Part

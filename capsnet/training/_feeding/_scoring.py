@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 
 COVERAGE_LEVEL = 0.9
 _CONFIDENCE_BINS = 15

@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.errors import InputError
 
 SPREADS = ("std", "model_std", "noise_std")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array, Context, module_for, using
+from capsnet._devices import Array, Context, module_for, using
 
 # The device keeps this many batches' work in its queue while the host waits for room.
 _BATCHES_AHEAD = 2

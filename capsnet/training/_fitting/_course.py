@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from capsnet import parallel
-from capsnet.context import Array, using
+from capsnet._devices import Array, using
 from capsnet.data._part import Part
 from capsnet.errors import InputError
 from capsnet.kernels._memory import all_finite

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 
-from capsnet.context import using
+from capsnet._devices import using
 from capsnet.data._part import Part
 from capsnet.errors import InputError
 from capsnet.export import _events

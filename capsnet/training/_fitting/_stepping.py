@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from capsnet import autograd, gluon, nd, parallel
-from capsnet.context import Array, using
+from capsnet._devices import Array, using
 from capsnet.data._batches import evaluation_batches
 from capsnet.data._part import Part
 from capsnet.gluon._replicas import take_from_first

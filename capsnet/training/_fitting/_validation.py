@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from capsnet import parallel
-from capsnet.context import using
+from capsnet._devices import using
 from capsnet.data._part import Part
 from capsnet.training._feeding import _evaluation, _measures
 from capsnet.training._feeding._runner import Runner

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from capsnet import autograd, nd
+from capsnet._devices import Array, cpu
 from capsnet._text import printable
-from capsnet.context import Array, cpu
 from capsnet.data._labels import listing
 from capsnet.data._tables.features import Categories
 from capsnet.data._tables.preprocessing import TablePreprocessing

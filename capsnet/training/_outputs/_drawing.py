@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from capsnet._devices import Array
 from capsnet._text import as_path, suggest
-from capsnet.context import Array
 from capsnet.data._part import Part
 from capsnet.errors import InputError
 from capsnet.export._figures import file_name

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from capsnet.context import Array, array_module, to_host
+from capsnet._devices import Array, array_module, to_host
 from capsnet.data._batches import evaluation_batches
 from capsnet.data._part import Part
 from capsnet.errors import InputError, RunError

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.data._part import Part
 from capsnet.data._tables.features import Categories, Quantity
 from capsnet.data._tables.preprocessing import TablePreprocessing

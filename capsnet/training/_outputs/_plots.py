@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.data._part import Part
 from capsnet.data._tables.features import Quantity
 from capsnet.data._tables.preprocessing import TablePreprocessing

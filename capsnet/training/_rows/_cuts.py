@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.data._labels import listing
 from capsnet.data._part import Part
 from capsnet.data._rows import in_blocks

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.data._labels import as_multi_hot
 from capsnet.data._part import Part
 from capsnet.errors import InputError

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array, to_host
+from capsnet._devices import Array, to_host
 from capsnet.data._kinds import AnyPreprocessing, preprocessing_from_json
 from capsnet.errors import InputError
 from capsnet.formats._atomic import whole_file

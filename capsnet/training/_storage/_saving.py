@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.errors import RunError
 from capsnet.formats._atomic import whole_file
 from capsnet.model import Spec

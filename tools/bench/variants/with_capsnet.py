@@ -4,8 +4,8 @@ from typing import Any
 from unittest import mock
 
 import capsnet as mx
+from capsnet._devices import to_context, to_host
 from capsnet.capsules import EfficientCapsNet, MSCapsNet
-from capsnet.context import to_context, to_host
 from capsnet.kernels._norm import face
 from capsnet.model import Spec
 from tools.bench.capsnet_jobs import training

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.gluon._hybrid import HybridBlock
 from capsnet.image._colours import brightened, contrasted, hue_turned, lit, saturated
 from capsnet.image._pixels import picture_like, pixels_of

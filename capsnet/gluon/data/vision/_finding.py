@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.data._catalogue import NAMED_SETS, RemoteFile
 from capsnet.data._named import fetch, open_named, search_folders
 from capsnet.data._spool import cache_folder

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from capsnet import nd
-from capsnet.context import Array
+from capsnet._devices import Array
 from capsnet.gluon._block import Block
 from capsnet.gluon._hybrid import HybridBlock
 from capsnet.gluon.nn import Sequential
