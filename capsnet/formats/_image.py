@@ -2,7 +2,6 @@
 
 import io
 import struct
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from capsnet.errors import InputError
 from capsnet.formats._deep_colour import has_deep_colour, mend_planes, tiff_tag, with_low_bytes
 from capsnet.formats._reading import damaged, open_file, read_up_to
+from capsnet.formats._silence import silence
 
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
@@ -42,11 +42,6 @@ class Picture(NamedTuple):
     """Upright (C, H, W): grey or RGB, then alpha if any, in uint8, uint16, int32 or float32."""
     remark: str | None = None
     """What of the file is not in the pixels, worded to follow "3 files"."""
-
-
-def read_image(path: Path) -> NDArray[Any]:
-    """The pixels of the first picture in a file."""
-    return decode_image(read_content(path), str(path)).pixels
 
 
 def read_content(path: Path) -> bytes:
@@ -97,7 +92,7 @@ def _opened(content: bytes, name: str) -> Iterator["ImageFile"]:
     from PIL import Image, UnidentifiedImageError
 
     # Pillow warns of odd metadata, which says nothing about the pixels.
-    with warnings.catch_warnings(action="ignore"):
+    with silence:
         try:
             with _open(content) as image:
                 _check_declared_size(image, len(content))

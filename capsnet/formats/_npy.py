@@ -4,7 +4,6 @@ import lzma
 import math
 import os
 import struct
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from numpy.typing import NDArray
 
 from capsnet.errors import InputError
 from capsnet.formats._reading import check_size, damaged, open_file, read_array
+from capsnet.formats._silence import silence
 
 # A header is a Python literal after a length, and a false length can ask for 4 GB.
 _HEADER_ERRORS = (ValueError, TypeError, SyntaxError, TokenError, MemoryError)
@@ -139,7 +139,7 @@ def _cause(error: Exception, path: Path) -> object:
 def _read_header(stream: IO[bytes], name: str) -> Header:
     try:
         # NumPy warns of headers that Python 2 wrote, and reads them all the same.
-        with warnings.catch_warnings(action="ignore"):
+        with silence:
             if npy_format.read_magic(stream) == (1, 0):
                 shape, is_fortran, dtype = npy_format.read_array_header_1_0(stream)
             else:

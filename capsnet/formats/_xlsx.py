@@ -1,6 +1,5 @@
 """The rows of a sheet in an Excel workbook, through openpyxl, which is imported on first use."""
 
-import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -12,6 +11,7 @@ from capsnet.errors import InputError
 from capsnet.formats._cells import as_text, name_key
 from capsnet.formats._header import HEAD_ROWS, Keys, Row, count_names, filled
 from capsnet.formats._reading import damaged, open_file
+from capsnet.formats._silence import silence
 
 
 def is_xlsx(path: Path) -> bool:
@@ -34,7 +34,7 @@ def read_rows(path: Path, sheet: str | None, expected: Keys, notes: list[str]) -
             "extra xlsx), or save the sheet as CSV."
         ) from None
     # openpyxl warns of styles and extensions that it drops, which say nothing about the values.
-    with open_file(path) as file, warnings.catch_warnings(action="ignore"):
+    with open_file(path) as file, silence:
         try:
             with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
                 chosen = _choose(book.worksheets, sheet, expected, path)

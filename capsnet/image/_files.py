@@ -1,9 +1,6 @@
 """Pictures from files and from their bytes."""
 
 import os
-import threading
-import warnings
-from contextlib import ExitStack
 
 import numpy as np
 
@@ -12,32 +9,6 @@ from capsnet._text import as_path
 from capsnet.data._folders import as_eight_bits
 from capsnet.formats._image import decode_image, read_content
 from capsnet.nd import NDArray
-
-
-class _SharedSilence:
-    """Keeps the warning filters from when the first thread enters until the last one leaves.
-
-    Each decoding changes the process's filters and puts them back. When a loader's workers
-    overlap, one would put back another's change, and so silence all warnings for good.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._inside, self._kept = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._inside:
-                self._kept.enter_context(warnings.catch_warnings(action="ignore"))
-            self._inside += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                self._kept.close()
-
-
-_silence = _SharedSilence()
 
 
 def imread(filename: str | os.PathLike[str], flag: int = 1, to_rgb: bool = True) -> NDArray:
@@ -64,6 +35,5 @@ def channels_for(flag: int) -> int:
 
 def _decoded(content: bytes, name: str, flag: int, to_rgb: bool) -> NDArray:
     channels = channels_for(flag)
-    with _silence:
-        planes = as_eight_bits(decode_image(content, name).pixels, channels, name)
+    planes = as_eight_bits(decode_image(content, name).pixels, channels, name)
     return NDArray(np.array((planes if to_rgb else planes[::-1]).transpose(1, 2, 0), order="C"))

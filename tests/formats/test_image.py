@@ -7,8 +7,12 @@ import pytest
 from PIL import Image, ImageOps
 
 from capsnet.errors import InputError
-from capsnet.formats._image import decode_image, image_size, read_image
+from capsnet.formats._image import decode_image, image_size, read_content
 from tests.formats.samples import count_refusals, pixels, saved
+
+
+def read_image(path):
+    return decode_image(read_content(path), str(path)).pixels
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])

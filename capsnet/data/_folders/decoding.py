@@ -1,6 +1,5 @@
 """Picture files as rows of one shape. Training, evaluation and prediction all come this way."""
 
-import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet._text import counted
 from capsnet.data._folders.colours import opaque, with_channels
 from capsnet.data._folders.frame import Frame, Size, choose_frame
 from capsnet.data._folders.framed import FramedSpool
@@ -66,8 +66,7 @@ def fit_files(
     are_large = any(height * width >= _LEAST_PIXELS_FOR_THREADS for height, width in sizes)
     threads = min(num_threads(), _MOST_THREADS) if are_large else 1
     outcomes = _outcomes(names, content, fit, threads)
-    # The threads each set the warning filters and put them back, which only this makes safe.
-    with warnings.catch_warnings(action="ignore"), closing(outcomes):
+    with closing(outcomes):
         return _collect(progress(outcomes, len(names), reading), names, frame, reading, notes)
 
 
@@ -83,7 +82,7 @@ def some_files(names: Sequence[str], what: str) -> str:
     """Such as "2 files that are empty: a.png, b.png", with `what` after "files"."""
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     shown = ", ".join(names[:_NAMES_SHOWN])
-    return f"{len(names):,} file{'' if len(names) == 1 else 's'} {what}: {shown}{more}"
+    return f"{counted(len(names), 'file')} {what}: {shown}{more}"
 
 
 def _sample_sizes(
