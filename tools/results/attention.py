@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 import click
 
 import capsnet
-from tools.results.common import Stopwatch, without_test_rows
+from tools.results.common import (
+    Stopwatch,
+    as_usage_errors,
+    print_head,
+    print_line,
+    settings_in,
+    without_test_rows,
+)
 
 
 class Recipe(NamedTuple):
@@ -71,16 +78,14 @@ def main(names: tuple[str, ...], out: str, validate: bool, changes: tuple[str, .
 
     The exit status is 1 if a recipe misses its target, or does not clearly beat its baseline.
     """
-    changed, errors = dict(change.partition("=")[::2] for change in changes), {}
-    click.echo(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
+    changed, errors = settings_in(changes), {}
+    print_head(COLUMNS)
     for name in names:
         settings = RECIPES[name].settings | changed
-        try:
+        with as_usage_errors():
             settings = without_test_rows(settings) if validate else settings
             cells, errors[name] = measure(name, settings, Path(out, name))
-        except capsnet.InputError as error:
-            raise click.UsageError(str(error)) from error
-        click.echo(f"| {' | '.join(cells)} |")
+        print_line(cells)
     for miss in (missed := misses(errors)):
         click.echo(f"MISSED: {miss}")
     raise SystemExit(int(bool(missed)))

@@ -1,7 +1,11 @@
 """What the tools that reproduce results share."""
 
 import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
+
+import click
 
 import capsnet
 from capsnet.data._open import open_source
@@ -18,6 +22,29 @@ class Stopwatch:
     def __str__(self) -> str:
         cpu, wall = time.process_time() - self._cpu, time.perf_counter() - self._wall
         return f"{cpu / 60:.1f} ({wall / 60:.1f})"
+
+
+def settings_in(changes: Iterable[str]) -> dict[str, str]:
+    """What `--set KEY=VALUE` gave."""
+    return dict(change.partition("=")[::2] for change in changes)
+
+
+@contextmanager
+def as_usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except capsnet.InputError as error:
+        raise click.UsageError(str(error)) from error
+
+
+def print_head(columns: Collection[str]) -> None:
+    print_line(columns)
+    print_line(["---"] * len(columns))
+
+
+def print_line(cells: Iterable[str]) -> None:
+    """A line of a Markdown table."""
+    click.echo(f"| {' | '.join(cells)} |")
 
 
 def cifar_subset(source: str, *, labelled: bool = False) -> dict[str, Any]:

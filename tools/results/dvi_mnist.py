@@ -8,6 +8,7 @@ from scipy.stats import mannwhitneyu
 
 import capsnet
 from capsnet.data._open import open_source
+from tools.results.common import as_usage_errors, print_head, print_line, settings_in
 
 ACCURACY, ECE = 0.985, 0.02
 
@@ -33,14 +34,12 @@ def main(data: str, other: str, out: Path | None, changes: tuple[str, ...]) -> N
 
     CAPSNET_DATA may name the folder of the data sets. The exit status is 1 if a target is missed.
     """
-    try:
+    with as_usage_errors():
         images = held_out_images(data), held_out_images(other)
-        settings = dict(change.partition("=")[::2] for change in changes)
+        settings = settings_in(changes)
         run = capsnet.train("dvi-cnn", data, out, **settings)
         result = run.evaluate()
         familiar, strange = map(run.predict, images)
-    except capsnet.InputError as error:
-        raise click.UsageError(str(error)) from error
     cells = {
         "Accuracy": f"{result['accuracy']:.2%}",
         "NLL": f"{result['nll']:.4f}",
@@ -48,8 +47,8 @@ def main(data: str, other: str, out: Path | None, changes: tuple[str, ...]) -> N
     }
     for name in ("entropy", "mutual_information"):
         cells[f"AUROC of {name}"] = f"{auroc(familiar[name], strange[name]):.3f}"
-    for line in (cells, ["---"] * len(cells), cells.values()):
-        click.echo(f"| {' | '.join(line)} |")
+    print_head(cells)
+    print_line(cells.values())
     met = result["accuracy"] >= ACCURACY and result["ece"] < ECE
     click.echo(f"\nAccuracy of {ACCURACY:.1%}, ECE under {ECE}: {'met' if met else 'MISSED'}")
     raise SystemExit(0 if met else 1)

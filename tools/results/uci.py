@@ -14,6 +14,7 @@ import numpy as np
 
 import capsnet
 from capsnet.formats._atomic import whole_file
+from tools.results.common import as_usage_errors, print_head, print_line, settings_in
 
 
 class Set(NamedTuple):
@@ -168,21 +169,19 @@ def main(
     """
     data = {name: read_set(folder, name) for name in names or SETS}
     out.mkdir(parents=True, exist_ok=True)
-    lines, met = [COLUMNS, ["---"] * len(COLUMNS)], []
+    lines, met = [], []
     for name, rows in data.items():
-        settings = recipe(name, len(rows[0])) | dict(
-            change.partition("=")[::2] for change in changes
-        )
+        settings = recipe(name, len(rows[0])) | settings_in(changes)
         count = min(splits or math.inf, SETS[name].splits)
-        try:
+        with as_usage_errors():
             records = run_set(rows, name, settings, validate, count, out / f"{name}.json")
-        except capsnet.InputError as error:
-            raise click.UsageError(str(error)) from error
         line, on_target = report(name, records)
         lines.append(line)
         met.append(on_target)
     click.echo(f"Means ± standard errors on the {'validation' if validate else 'test'} rows:\n")
-    click.echo("\n".join(f"| {' | '.join(line)} |" for line in lines))
+    print_head(COLUMNS)
+    for line in lines:
+        print_line(line)
     raise SystemExit(0 if all(met) else 1)
 
 

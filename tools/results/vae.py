@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 import click
 
 import capsnet
-from tools.results.common import Stopwatch, cifar_subset, without_test_rows
+from tools.results.common import (
+    Stopwatch,
+    as_usage_errors,
+    cifar_subset,
+    print_head,
+    print_line,
+    settings_in,
+    without_test_rows,
+)
 
 
 class Recipe(NamedTuple):
@@ -87,17 +95,15 @@ def main(
 
     The exit status is 1 if a recipe misses its target.
     """
-    click.echo(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
+    print_head(COLUMNS)
     missed = False
     for name in names:
-        try:
+        with as_usage_errors():
             settings = RECIPES[name].settings | (cifar_subset(cifar) if name == "cifar" else {})
-            settings |= dict(change.partition("=")[::2] for change in changes)
+            settings |= settings_in(changes)
             settings = without_test_rows(settings) if validate else settings
             cells, met = measure(name, settings, out / name)
-        except capsnet.InputError as error:
-            raise click.UsageError(str(error)) from error
-        click.echo(f"| {' | '.join(cells)} |")
+        print_line(cells)
         missed |= not met
     raise SystemExit(int(missed))
 

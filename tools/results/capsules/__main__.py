@@ -8,7 +8,7 @@ import click
 
 import capsnet
 from capsnet.training._config._files import read_config
-from tools.results.common import cifar_subset
+from tools.results.common import as_usage_errors, cifar_subset, print_head, print_line
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 TARGETS = {  # the least test accuracy, and the most minutes
@@ -86,14 +86,12 @@ def main(names: tuple[str, ...], out: Path, seeds: int, cifar: str, validate: bo
 
     The exit status is 1 if a recipe misses its target.
     """
-    click.echo(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
+    print_head(COLUMNS)
     missed = False
     for name in names:
-        try:
+        with as_usage_errors():
             cells, met = measure(name, out, seeds, cifar, validate)
-        except capsnet.InputError as error:
-            raise click.UsageError(str(error)) from error
-        click.echo(f"| {' | '.join(cells)} |")
+        print_line(cells)
         missed |= not met
     raise SystemExit(int(missed))
 
