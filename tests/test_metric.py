@@ -18,6 +18,7 @@ def test_top_k_accuracy_with_k_of_one_is_the_accuracy_even_in_a_tie():
     both = metric.create(["acc", metric.TopKAccuracy(1)])
     both.update(nd.array([0, 1, 2]), nd.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]]))
     assert both.get() == (["accuracy", "top_k_accuracy_1"], [2 / 3, 2 / 3])
+    assert both.get_metric(1).top_k == 1
 
 
 def test_perplexity_takes_sequences_and_a_padding_label_outside_the_classes():

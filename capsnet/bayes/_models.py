@@ -162,11 +162,10 @@ def _likelihood(spec: Spec, options: TableOptions) -> tuple[Likelihood, int]:
     """The likelihood, and the number of outputs that it takes."""
     if not spec.targets:
         return Categorical(estimator=options.estimator), len(spec.classes)
+    targets = len(spec.targets)
     if options.noise == "homoscedastic":
-        return Homoscedastic(len(spec.targets)), len(spec.targets)
-    return Heteroscedastic(len(spec.targets), noise_floor=options.noise_floor), 2 * len(
-        spec.targets
-    )
+        return Homoscedastic(targets), targets
+    return Heteroscedastic(targets, noise_floor=options.noise_floor), 2 * targets
 
 
 def _check_task(spec: Spec) -> None:

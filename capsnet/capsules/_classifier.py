@@ -75,7 +75,10 @@ class ImageClassifier(Model):
 
 def _check_classified_images(spec: Spec) -> None:
     if len(spec.shape) != 3:
-        raise InputError(f"this model needs images (channels, height, width), got {spec.shape}")
+        raise InputError(
+            f"this model needs images (channels, height, width), got inputs of shape {spec.shape}. "
+            "For a table, use --model dvi; for videos, --model attention."
+        )
     if len(spec.classes) < 2:
         raise InputError(
             f"this model needs at least 2 classes, got {len(spec.classes)}. Check the labels."

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import fields
-from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from capsnet._text import did_you_mean
 from capsnet.data._reading import Reading
 from capsnet.errors import InputError
 from capsnet.formats._layout import Layout
@@ -29,8 +29,7 @@ def reading_from(settings: Mapping[str, Any], taker: str, *, verbose: bool = Fal
     """Checks the keywords of the function `taker`. None leaves a setting at its default."""
     for name in settings:
         if name not in KEYWORDS:
-            near = get_close_matches(name.lower(), KEYWORDS, n=1)
-            hint = f"Did you mean {near[0]!r}?" if near else f"It has {', '.join(KEYWORDS)}."
+            hint = did_you_mean(name, KEYWORDS) or f"It has {', '.join(KEYWORDS)}."
             raise InputError(f"{taker} has no setting {name!r}. {hint}")
     given = {name: _checked(name, value) for name, value in settings.items() if value is not None}
     layout = Layout(**{name: given.pop(name) for name in _OF_TABLES if name in given})

@@ -1,13 +1,12 @@
 """What `--data` and `data=` may be."""
 
-import difflib
 import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from capsnet._text import as_path
+from capsnet._text import as_path, did_you_mean
 from capsnet.data import _cluttered, _digits
 from capsnet.data._arrays.source import open_store
 from capsnet.data._catalogue import FASHION_CLASSES, NAMED_SETS
@@ -103,8 +102,7 @@ def as_pair(data: Any) -> tuple[Any, Any]:
 
 
 def _not_found(data: str) -> InputError:
-    nearest = difflib.get_close_matches(data.lower(), _NAMES, n=1)
-    hint = f"Did you mean {nearest[0]!r}?" if nearest else "Check the path."
+    hint = did_you_mean(data, _NAMES) or "Check the path."
     return InputError(
         f"{data!r} does not exist as a file or folder, and is not the name of a data set "
         f"({', '.join(_NAMES)}). {hint}"

@@ -6,10 +6,11 @@ import numpy as np
 
 from capsnet import nd
 from capsnet._devices import Array
+from capsnet.data._folders.colours import LUMA
 from capsnet.nd import NDArray
 from capsnet.nd._op import floats, op
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_LUMA = np.array(LUMA, np.float32)
 # The principal components of ImageNet's colours, as columns, each times its eigenvalue.
 _COMPONENTS = np.array(
     [[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]

@@ -89,6 +89,11 @@ def test_capsnet_says_whether_the_stem_made_the_images_too_small(shape, said):
         full_size("capsnet", Spec(shape, CLASSES, 50), max_side=16)
 
 
+def test_a_table_is_sent_to_the_model_for_tables():
+    with pytest.raises(mx.InputError, match=r"shape \(4,\). For a table, use --model dvi"):
+        full_size("cnn", Spec((4,), CLASSES, 50))
+
+
 def test_cnn_goes_on_pooling_one_side_when_the_other_is_a_pixel():
     model, x = build("cnn", (1, 2, 9), channels=(2, 3, 4))
     assert model.features(x).shape == (4, 4, 1, 2)

@@ -39,7 +39,7 @@ def test_a_source_gives_scaled_images_of_the_chosen_part(tmp_path):
 
 @pytest.mark.parametrize("settings", [{"size": 3}, {"crop": "middle"}, {"image_size": 0}])
 def test_a_bad_setting_is_named(settings):
-    with pytest.raises((TypeError, ValueError), match=next(iter(settings))):
+    with pytest.raises(InputError, match=next(iter(settings))):
         SourceDataset("fashion-small", **settings)
 
 

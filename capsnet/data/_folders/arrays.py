@@ -28,7 +28,7 @@ def fit_arrays(
         if len(channels - {1}) > 1:
             raise InputError(
                 f"the images have {' or '.join(map(str, sorted(channels)))} channels. "
-                "FramedSpool them all with the same."
+                "Store them all with the same."
             )
         store.add(frame.fit(planes.astype(np.float32) if planes.dtype == bool else planes))
     return store.finish(), notes

@@ -9,7 +9,7 @@ from capsnet.data._folders.frame import as_dtype
 from capsnet.errors import InputError
 
 _DARKEST_VISIBLE = 0.2
-_LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
+LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
 
 def opaque(planes: NDArray[Any]) -> NDArray[Any]:
@@ -39,7 +39,7 @@ def with_channels(planes: NDArray[Any], channels: int) -> NDArray[Any]:
     if channels == 3:
         return planes.repeat(3, axis=0)
     red, green, blue = (
-        plane * np.float64(share) for plane, share in zip(planes, _LUMA, strict=True)
+        plane * np.float64(share) for plane, share in zip(planes, LUMA, strict=True)
     )
     return as_dtype((red + green + blue)[None], planes.dtype)
 

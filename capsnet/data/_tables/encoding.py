@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet._text import counted
 from capsnet.data._tables.features import Categories, Feature
 from capsnet.data._tables.reader import Numbers, Reader
 from capsnet.data._tables.texts import Texts
-from capsnet.data._tables.words import called, cell_at, counted, listed, quoted
+from capsnet.data._tables.words import called, cell_at, listed, quoted
 from capsnet.errors import InputError
 
 _FARTHEST = 1e12  # A model squares its inputs, in float32.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capsnet._devices import Array
-from capsnet._text import as_path
+from capsnet._text import as_path, counted
 from capsnet.data._part import Part
 from capsnet.data._tables.columns import describe_columns, match_names
 from capsnet.data._tables.encoding import encode
@@ -19,7 +19,7 @@ from capsnet.data._tables.memory import as_table
 from capsnet.data._tables.reader import Reader
 from capsnet.data._tables.source import TableRows, from_one_hot, read_one_table
 from capsnet.data._tables.targets import Answers, read_classes, read_quantities
-from capsnet.data._tables.words import counted, listed
+from capsnet.data._tables.words import listed
 from capsnet.errors import InputError
 from capsnet.formats._cells import tidy
 from capsnet.formats._layout import Layout

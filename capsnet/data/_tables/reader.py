@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet._text import counted
 from capsnet.data._tables import dates
 from capsnet.data._tables.texts import Texts
-from capsnet.data._tables.words import called, cell_at, counted, quoted
+from capsnet.data._tables.words import called, cell_at, quoted
 from capsnet.errors import InputError
 from capsnet.formats._body import BETWEEN_CELLS
 from capsnet.formats._cells import MISSING, Number, is_missing, read_number

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from capsnet._text import counted
 from capsnet.data._labels import listing
 from capsnet.data._tables.reader import Numbers, Reader
 from capsnet.data._tables.texts import Texts, in_order
-from capsnet.data._tables.words import called, cell_at, counted, listed
+from capsnet.data._tables.words import called, cell_at, listed
 from capsnet.errors import InputError
 from capsnet.formats._cells import is_missing, read_number
 from capsnet.formats._refusals import check_classes

@@ -1,4 +1,4 @@
-"""How messages and notes speak of columns, cells and counts."""
+"""How messages and notes speak of columns and cells."""
 
 import re
 from collections.abc import Iterable
@@ -26,10 +26,6 @@ def listed(columns: Iterable[str]) -> str:
     names = [name if is_untitled(name) else quoted(name) for name in columns]
     rest = len(names) - _COLUMNS_SHOWN
     return ", ".join(names[:_COLUMNS_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def cell_at(table: Table, column: str, row: int) -> str:

@@ -3,27 +3,25 @@
 import copy
 import operator
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import chain, islice
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 
+from capsnet.data._keywords import reading_from
 from capsnet.data._open import open_source
 from capsnet.data._order import chunk_friendly_order
 from capsnet.data._part import Part
 from capsnet.data._part_names import PARTS
 from capsnet.data._prefetch import read_ahead
 from capsnet.data._preprocessing import Preprocessing
-from capsnet.data._reading import Reading
 from capsnet.data._rows import Rows, row_bytes
 from capsnet.errors import InputError
 from capsnet.gluon.data.dataset import Dataset
 from capsnet.nd import NDArray
 
 _WINDOW_BYTES = 64 << 20
-_SETTINGS = {field.name: field.type for field in fields(Reading)}
-_INTERNAL = ("like", "white", "first_of", "layout")
 
 
 class SourceDataset(Dataset):
@@ -43,7 +41,8 @@ class SourceDataset(Dataset):
         labelled: bool = True,
         **settings: Any,
     ) -> None:
-        source = open_source(data, needs_labels=labelled, reading=_reading(settings))
+        reading = reading_from(settings, "SourceDataset")
+        source = open_source(data, needs_labels=labelled, reading=reading)
         parts = {name: found for name in PARTS if (found := getattr(source, name))}
         if part not in parts:
             raise InputError(f"{source.name} has no part {part!r}. It has {', '.join(parts)}.")
@@ -101,22 +100,3 @@ def _windows(batches: Iterator[list[int]], most_rows: int) -> Iterator[list[list
     """Batches, as many at a time as fit in `most_rows` at the first one's size."""
     for first in batches:
         yield [first, *islice(batches, max(0, most_rows // len(first) - 1))]
-
-
-def _reading(settings: dict[str, Any]) -> Reading:
-    for name, value in settings.items():
-        if name not in _SETTINGS or name in _INTERNAL:
-            known = ", ".join(name for name in _SETTINGS if name not in _INTERNAL)
-            raise TypeError(f"SourceDataset has no setting {name!r}. It has {known}.")
-        if name in ("crop", "color") and value not in get_args(_SETTINGS[name]):
-            raise ValueError(f"{name} must be one of {get_args(_SETTINGS[name])}, got {value!r}")
-    if (size := settings.get("image_size")) is not None:
-        sides = np.atleast_1d(size)
-        if sides.shape not in ((1,), (2,)) or sides.dtype.kind not in "iu" or sides.min() < 1:
-            raise ValueError(f"image_size must be a side, or a height and a width; got {size!r}")
-        settings["image_size"] = int(sides[0]), int(sides[-1])
-    if isinstance(settings.get("target"), str):
-        settings["target"] = (settings["target"],)
-    if settings.get("labels") is not None:
-        settings["labels"] = str(settings["labels"])
-    return Reading(**settings)

@@ -42,9 +42,8 @@ def soft_crop(
         raise ValueError(f"soft_crop: cutoff must be a positive number of σ, got {cutoff!r}")
     crop = Crop(image, location, scale, size, min(float(cutoff), _WIDEST_CUTOFF))
     tuned = image.size > 0 and (is_gpu_array(image) or image.flags.aligned)
-    return load_body(__package__, pick_body("soft_crop", image, tuned=tuned)).soft_crop(
-        crop, differentiable
-    )
+    body = load_body(__package__, pick_body("soft_crop", image, tuned=tuned))
+    return body.soft_crop(crop, differentiable)
 
 
 def checked_size(image_shape: Sequence[int], size: Sequence[int]) -> tuple[int, ...]:

@@ -110,9 +110,8 @@ def resolve(model: type[Model], given: Mapping[str, object]) -> tuple[Settings, 
     for key in values:
         if key not in known:
             # Among so many names, some are a little like any word.
-            problem = (
-                f"there is no setting {key!r}. {did_you_mean(key, known, cutoff=0.75)}".strip()
-            )
+            hint = did_you_mean(key, known, cutoff=0.75)
+            problem = f"there is no setting {key!r}. {hint}".strip()
             name = given.get("model", "NAME")
             raise InputError(f"{problem} `capsnet info --model {name}` lists the settings.")
     return fill(Settings, values), fill(model.Options, values)
