@@ -2,6 +2,7 @@
 
 import copy
 import platform
+import shutil
 from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
@@ -38,9 +39,22 @@ class BuildSideBySide(build_ext):
         self.parallel = self.parallel or len(INSTRUCTION_SETS)
 
     def build_extension(self, ext: Extension) -> None:
+        if self.editable_mode and self._reuse(ext):
+            return
         own = copy.copy(self)
         own.build_temp = str(Path(self.build_temp, ext.name))
         build_ext.build_extension(own, ext)
+
+    def _reuse(self, ext: Extension) -> bool:
+        """Takes a checkout's last build if nothing has changed, as pip starts in a new folder."""
+        built = Path(self.get_ext_filename(ext.name))
+        inputs = map(Path, [__file__, *ext.sources, *ext.depends])
+        if not built.exists() or any(p.stat().st_mtime >= built.stat().st_mtime for p in inputs):
+            return False
+        target = Path(self.get_ext_fullpath(ext.name))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(built, target)
+        return True
 
 
 setup(

@@ -15,13 +15,22 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    """With `-n`, a file's tests share a process and so its fixtures, and files start in order.
+
+    By default those with few tests would come last, and they are the slow ones.
+    """
+    if getattr(config.option, "dist", "no") == "load":
+        config.option.dist, config.option.loadscopereorder = "loadfile", False
+
+
 def pytest_sessionfinish(session):
-    if not session.config.getoption("--only-gpu-tests-may-skip"):
+    is_worker = hasattr(session.config, "workerinput")
+    if is_worker or not session.config.getoption("--only-gpu-tests-may-skip"):
         return
     terminal = session.config.pluginmanager.get_plugin("terminalreporter")
-    needs_gpu = {item.nodeid for item in session.items if item.get_closest_marker("gpu")}
     for report in terminal.stats.get("skipped", []):
-        if report.nodeid not in needs_gpu:
+        if "needs a real GPU" not in str(report.longrepr):
             terminal.write_line(f"{report.nodeid} must not skip", red=True)
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
