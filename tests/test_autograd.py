@@ -187,3 +187,12 @@ def test_function_gradients_are_checked(x, returned, error, message):
         y = Wrong()(x)
     with pytest.raises(error, match=message):
         y.backward()
+
+
+def test_a_result_of_a_finished_pass_is_a_constant_in_the_next(x):
+    state = nd.ones(2)
+    for _ in range(3):
+        with autograd.record():
+            state = state * x
+        state.backward()
+    assert values(x.grad) == [1, 4]  # x², where the whole history would give 3x²

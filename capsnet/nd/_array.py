@@ -132,6 +132,9 @@ class NDArray(OpMethods):
         """This array if it is on `context` already, or else a copy there."""
         return self if self.context == context else self.copyto(context)
 
+    def __copy__(self) -> NDArray:
+        return _gradients.duplicate(self)
+
     def __deepcopy__(self, memo: object) -> NDArray:
         return _gradients.duplicate(self)
 

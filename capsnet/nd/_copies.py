@@ -24,10 +24,7 @@ def identity(data: NDArray) -> NDArray:
 @op
 def stop_gradient(data: NDArray) -> NDArray:
     """The same values, with a gradient of zero. Unlike `detach`, it leaves no `.grad` stale."""
-    y = snapshot(data.raw, data)
-    if data._node is not None and data._node.released:
-        return NDArray(y)
-    return track(y, (data,), lambda g, needs: (None,))
+    return track(snapshot(data.raw, data), (data,), lambda g, needs: (None,))
 
 
 @op

@@ -1,9 +1,11 @@
 """Ops that select elements by position. Indices may be floats, since `argmax` and labels are."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from capsnet._devices import Array, array_module, is_gpu_array, to_context
 from capsnet.nd._array import DType, NDArray
@@ -61,8 +63,17 @@ def _gather(data: NDArray, key: tuple[Any, ...]) -> NDArray:
     return track(y, (data,), pullback)
 
 
+def _is_one_run(data: NDArray, key: tuple[Any, ...], y: Array) -> bool:
+    """Whether `y`, which is `data[key]`, would be unbroken if `data` lay in C order."""
+    if data.raw.flags.c_contiguous:
+        return y.flags.c_contiguous
+    strides = [math.prod(data.shape[axis + 1 :]) for axis in range(data.ndim)]
+    # Only its flags are read, so it needs no memory.
+    return as_strided(np.empty(1, np.int8), data.shape, strides)[key].flags.c_contiguous
+
+
 @op
-def get_item(data: NDArray, key: Any) -> NDArray:
+def get_item(data: NDArray, key: Any, view: bool = True) -> NDArray:
     key = _raw_key(data, key)
     if not all(isinstance(index, _BASIC) for index in key):
         return _gather(data, key)
@@ -76,9 +87,8 @@ def get_item(data: NDArray, key: Any) -> NDArray:
         gx[key] = g.reshape(selected)
         return (gx,)
 
-    # As in MXNet, leading indices and unbroken runs are views, and the rest are copies.
-    leading = len(key) == 2 and getattr(key[0], "step", None) in (None, 1) and key[1] is ...
-    if not (leading or (y.flags.c_contiguous and data.raw.flags.c_contiguous)):
+    # As in MXNet, unbroken runs are views, and the rest are copies.
+    if not (view and _is_one_run(data, key, y)):
         y = snapshot(y, data)
     return track(y, (data,), pullback)
 

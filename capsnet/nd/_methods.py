@@ -30,8 +30,9 @@ class OpMethods:
     def reshape(
         self: Any, *sizes: Shape, shape: Shape | None = None, reverse: bool = False
     ) -> NDArray:
-        """As `nd.reshape`; the sizes may also be given one by one."""
-        return nd.reshape(self, _one_or_many(sizes) if shape is None else shape, reverse)
+        """As `nd.reshape`, but a view. The sizes may also be given one by one."""
+        codes = _one_or_many(sizes) if shape is None else shape
+        return nd._shapes.reshape_view(self, codes, reverse)
 
     def reshape_like(self: Any, rhs: NDArray) -> NDArray:
         return nd.reshape_like(self, rhs)

@@ -110,7 +110,11 @@ def _parents(inputs: Sequence[Any]) -> list[Node | None] | None:
     constants = []
     for x in inputs:
         if isinstance(x, NDArray):
-            parents.append(node := x._node)
+            node = x._node
+            # As in MXNet, what an earlier backward pass has freed is a constant from then on.
+            if node is not None and node.pullback is None and node.released:
+                node = None
+            parents.append(node)
             if node is None:
                 constants.append(x)
         else:

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from capsnet._devices import Array, array_module
+from capsnet._tape import state
 from capsnet.kernels._memory import reshaped
 from capsnet.nd._array import Axes, NDArray, Shape
 from capsnet.nd._op import as_tuple, checked_axis, op, snapshot, track
@@ -13,6 +15,28 @@ def _viewed(data: NDArray, y: Array) -> NDArray:
     """Record `y`, which holds the elements of `data` in the same order."""
     shape = data.raw.shape
     return track(y, (data,), lambda g, needs: (reshaped(g, shape),))
+
+
+def _copied(data: NDArray, y: Array) -> NDArray:
+    """As `_viewed`, for a result that later writes to either array cannot change."""
+    return _viewed(data, snapshot(y, data))
+
+
+class _Reshaped(NDArray):
+    """Stands in for a view that its source's memory order does not allow. Writes reach both."""
+
+    __slots__ = ("_source",)
+
+    def __init__(self, raw: Array, source: NDArray) -> None:
+        super().__init__(raw)
+        self._source = source
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        super().__setitem__(key, value)
+        # The source may have changed since, so only the named elements go back.
+        current = reshape(self._source.detach(), self.shape)
+        current[key] = self[key]
+        self._source[:] = reshape(current, self._source.shape)
 
 
 def _decode(old: tuple[int, ...], codes: tuple[int, ...]) -> list[int]:
@@ -51,18 +75,29 @@ def _decode(old: tuple[int, ...], codes: tuple[int, ...]) -> list[int]:
 
 @op
 def reshape(data: NDArray, shape: Shape, reverse: bool = False) -> NDArray:
-    """The same elements in another shape: a view where the memory layout allows one.
+    """The same elements in another shape. As in MXNet this copies, and the method gives a view.
 
     In `shape`, 0 copies an axis, -1 is inferred, -2 copies all remaining axes, -3 merges two,
     and -4 splits one into the two sizes that follow. `reverse` reads both shapes from the right.
     """
+    return _copied(data, _in_shape(data, shape, reverse))
+
+
+@op
+def reshape_view(data: NDArray, shape: Shape, reverse: bool) -> NDArray:
+    y = _in_shape(data, shape, reverse)
+    if data.raw.flags.c_contiguous or (state.recording and data._node is not None):
+        return _viewed(data, y)
+    return _Reshaped(y, data)
+
+
+def _in_shape(data: NDArray, shape: Shape, reverse: bool) -> Array:
     old, codes = data.raw.shape, as_tuple(shape)
     try:
         sizes = _decode(old[::-1], codes[::-1])[::-1] if reverse else _decode(old, codes)
-        y = reshaped(data.raw, sizes)
+        return reshaped(data.raw, sizes)
     except (IndexError, ValueError, ZeroDivisionError) as error:
         raise ValueError(f"cannot reshape an array of shape {data.shape} to {shape}") from error
-    return _viewed(data, y)
 
 
 @op
@@ -70,27 +105,27 @@ def reshape_like(lhs: NDArray, rhs: NDArray) -> NDArray:
     """`lhs` in the shape of `rhs`."""
     if lhs.size != rhs.size:
         raise ValueError(f"cannot reshape an array of shape {lhs.shape} to {rhs.shape}")
-    return _viewed(lhs, reshaped(lhs.raw, rhs.shape))
+    return _copied(lhs, reshaped(lhs.raw, rhs.shape))
 
 
 @op
 def flatten(data: NDArray) -> NDArray:
     """A matrix that keeps the first axis and merges all others."""
     x = data.raw
-    return _viewed(data, snapshot(reshaped(x, (len(x), math.prod(x.shape[1:]))), data))
+    return _copied(data, reshaped(x, (len(x), math.prod(x.shape[1:]))))
 
 
 @op
 def expand_dims(data: NDArray, axis: int) -> NDArray:
     """The array with a new axis of size 1 at `axis`."""
     shape, axis = data.shape, checked_axis(axis, data.ndim + 1)
-    return _viewed(data, data.raw.reshape((*shape[:axis], 1, *shape[axis:])))
+    return _copied(data, data.raw.reshape((*shape[:axis], 1, *shape[axis:])))
 
 
 @op
 def squeeze(data: NDArray, axis: Axes = None) -> NDArray:
     """The array without the given axes of size 1, by default without all of them."""
-    return _viewed(data, data.raw.squeeze(None if axis is None else as_tuple(axis)))
+    return _copied(data, data.raw.squeeze(None if axis is None else as_tuple(axis)))
 
 
 @op
@@ -169,7 +204,7 @@ def tile(data: NDArray, reps: Shape) -> NDArray:
 def repeat(data: NDArray, repeats: int, axis: int | None = None) -> NDArray:
     """Each element `repeats` times in a row along `axis`, by default of the flat array."""
     if axis is None:
-        return repeat(reshape(data, -1), repeats, 0)
+        return repeat(data.reshape(-1), repeats, 0)
     after = checked_axis(axis, data.ndim) + 1
     runs = (*data.shape[:after], repeats, *data.shape[after:])
     y = data.raw.repeat(int(repeats), axis=axis)

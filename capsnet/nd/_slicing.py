@@ -25,13 +25,14 @@ def slice(
             f"expected begin, end and step of one length, at most {data.ndim}, "
             f"got {begin}, {end} and {step}"
         )
-    return get_item(data, tuple(map(builtins.slice, begins, ends, steps)))
+    return get_item(data, tuple(map(builtins.slice, begins, ends, steps)), view=False)
 
 
 @op
 def slice_axis(data: NDArray, axis: int, begin: int, end: int | None) -> NDArray:
     """The elements from `begin` up to `end` along `axis`."""
-    return get_item(data, along(checked_axis(axis, data.ndim), builtins.slice(begin, end)))
+    key = along(checked_axis(axis, data.ndim), builtins.slice(begin, end))
+    return get_item(data, key, view=False)
 
 
 @op
@@ -42,7 +43,7 @@ def slice_like(data: NDArray, shape_like: NDArray, axes: Shape = ()) -> NDArray:
         if axis >= shape_like.ndim or shape_like.shape[axis] > ends[axis]:
             raise ValueError(f"cannot cut axis {axis} of {data.shape} to {shape_like.shape}")
         ends[axis] = shape_like.shape[axis]
-    return get_item(data, tuple(map(builtins.slice, ends)))
+    return get_item(data, tuple(map(builtins.slice, ends)), view=False)
 
 
 @op
