@@ -18,7 +18,8 @@ import capsnet.ndarray as F
 from capsnet.ndarray import zeros
 from capsnet.initializer import Xavier
 from capsnet.ndarray.ndarray import NDArray
-from capsnet import init, initializer, nd, ndarray
+from capsnet import img, image, init, initializer, nd, ndarray
+assert img is image
 assert F is nd is ndarray and initializer is init and NDArray is nd.ndarray.NDArray
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -4,6 +4,7 @@ from typing import Any, NoReturn
 
 from capsnet import nd
 from capsnet.gluon._block import Block
+from capsnet.gluon._inferring import InferringOps, Pending
 from capsnet.gluon._parameter import Parameter
 
 
@@ -11,6 +12,8 @@ class HybridBlock(Block):
     """A block that defines `hybrid_forward(F, x, ..., **params)`.
 
     `F` is `nd`. Each Parameter attribute arrives as an array, under the attribute's name.
+    A deferred shape comes from `infer_shape`, or else from the layer operator that first gets
+    the parameter, such as `F.FullyConnected`.
     """
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -22,12 +25,16 @@ class HybridBlock(Block):
         if "_attribute_names" not in attributes:
             names = [name for name, value in attributes.items() if isinstance(value, Parameter)]
             attributes["_attribute_names"] = names
+        ops: Any = nd
         for name in attributes["_attribute_names"]:
             parameter = attributes[name]
             if parameter._deferred is not None:
                 self.infer_shape(*args)
-            kwargs[name] = parameter.data()
-        return self.hybrid_forward(nd, *args, **kwargs)
+            if parameter._deferred is None:
+                kwargs[name] = parameter.data()
+            else:
+                kwargs[name], ops = Pending(parameter), InferringOps()
+        return self.hybrid_forward(ops, *args, **kwargs)
 
     def hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward")

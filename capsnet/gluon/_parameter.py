@@ -118,6 +118,10 @@ class Parameter:
         if self._deferred is not None and 0 not in self._shape:
             self._fill(*self._deferred)
 
+    def _finish_deferred_init(self) -> None:
+        """Gluon programs call this after they assign `shape`, which here has done the work."""
+        self.data()
+
     def _merged(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         known = self._shape or (0,) * len(shape)
         pairs = list(zip(known, shape, strict=False))

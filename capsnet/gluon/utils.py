@@ -1,4 +1,4 @@
-"""Helpers for training loops."""
+"""Helpers for training loops, and for fetching their files."""
 
 import math
 import warnings
@@ -8,12 +8,13 @@ from typing import Any
 
 from capsnet import nd
 from capsnet._devices import Context
+from capsnet.gluon._fetching import check_sha1, download
 from capsnet.gluon.nn._options import whole
 from capsnet.kernels._gate import joint_length
 from capsnet.nd import NDArray
 from capsnet.nd._op import checked_axis, floats, not_an_array, quiet
 
-__all__ = ["clip_global_norm", "split_and_load", "split_data"]
+__all__ = ["check_sha1", "clip_global_norm", "download", "split_and_load", "split_data"]
 
 
 def split_data(

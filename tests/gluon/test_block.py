@@ -228,3 +228,53 @@ def test_bad_files_are_named(net, tmp_path):
     for name, cause in causes.items():
         with pytest.raises(mx.InputError, match=cause):
             net.load_parameters(tmp_path / name)
+
+
+class Deferring(gluon.HybridBlock):
+    def __init__(self, compute, **shapes):
+        super().__init__()
+        self.compute = compute
+        for name, shape in shapes.items():
+            setattr(self, name, self.params.get(name, shape=shape, allow_deferred_init=True))
+
+    def hybrid_forward(self, F, x, **arrays):
+        return self.compute(F, x, **arrays)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [
+        ("FullyConnected", {"num_hidden": 3}, [(3, 140), (3,)]),
+        ("FullyConnected", {"num_hidden": 3, "flatten": False}, [(3, 7), (3,)]),
+        ("Convolution", {"num_filter": 6, "kernel": (3, 1), "num_group": 2}, [(6, 2, 3, 1), (6,)]),
+        (
+            "Deconvolution",
+            {"num_filter": 6, "kernel": (3, 1), "num_group": 2},
+            [(4, 3, 3, 1), (6,)],
+        ),
+        ("LayerNorm", {"name": "norm"}, [(7,), (7,)]),
+        ("InstanceNorm", {}, [(4,), (4,)]),
+    ],
+)
+def test_layer_operators_supply_deferred_shapes(name, options, expected):
+    def compute(F, x, a, b):
+        return getattr(F, name)(x, a, b, **options) * a.sum()
+
+    block, x = Deferring(compute, a=None, b=0), nd.sin(nd.arange(280)).reshape(2, 4, 5, 7)
+    block.initialize()
+    passes = []
+    for _ in range(2):
+        with autograd.record():
+            y = block(x)
+        y.backward()
+        passes.append([array.asnumpy() for array in (y, block.a.grad(), block.b.grad())])
+    assert [block.a.shape, block.b.shape] == expected
+    np.testing.assert_equal(*passes)
+
+
+def test_a_shape_that_nothing_supplies_names_the_remedy():
+    block = Deferring(lambda F, x, gain: F.broadcast_mul(x, gain), gain=0)
+    block.initialize()
+    for action in (lambda: block(X), block.gain._finish_deferred_init):
+        with pytest.raises(gluon.DeferredInitializationError, match=r"gain.*infer_shape"):
+            action()
