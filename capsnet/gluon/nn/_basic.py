@@ -104,7 +104,7 @@ class Dropout(HybridBlock):
     def hybrid_forward(self, F: Any, x: NDArray) -> NDArray:
         if self._rate and autograd.is_training():
             return _layers.dropout(x, self._rate, self._axes)
-        return x.copy()
+        return x.reshape_like(x)  # a copy, unless x is recorded and so cannot be written to
 
     def _settings(self) -> str:
         return f"p = {self._rate}, axes={self._axes}"
