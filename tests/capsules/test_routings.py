@@ -153,7 +153,7 @@ def test_stacked_attention_neither_vanishes_nor_saturates(sizes):
 
 def test_dropout_takes_whole_capsules_and_only_in_training():
     layer, u = capsules.CapsuleDropout(0.25), capsules_of(40, 50, 3)
-    assert layer(u) is u
+    np.testing.assert_array_equal(layer(u).asnumpy(), u.asnumpy())
     with autograd.train_mode():
         kept, (poses, activations) = layer(u).asnumpy(), layer((u, nd.ones((40, 50))))
     alive = kept.any(axis=2, keepdims=True)

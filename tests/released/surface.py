@@ -19,8 +19,8 @@ from capsnet.training._config._settings import Settings
 
 PINNED = Path(__file__).with_name("surface.txt")
 ROOT = Path(capsnet.__file__).parent
-# These repeat the names of `init`, `nd` and `kernels`, as their own tests check.
-REPEATS = ("capsnet.initializer", "capsnet.ndarray", "capsnet.kernels.torch")
+# These repeat the names of `image`, `init`, `nd` and `kernels`, as their own tests check.
+REPEATS = ("capsnet.img", "capsnet.initializer", "capsnet.ndarray", "capsnet.kernels.torch")
 # Special methods that no program calls, many of them made by `dataclass` or by Python's version.
 PLUMBING = {
     *("__init__", "__new__", "__post_init__", "__repr__", "__hash__", "__setattr__"),
