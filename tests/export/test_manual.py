@@ -40,6 +40,7 @@ def test_figures(monkeypatch):
     stand_in_for_named_sets(monkeypatch)
     # t-SNE has a test of its own, and is slow to import.
     first_two = SimpleNamespace(fit_transform=lambda vectors: vectors[:, :2])
+    monkeypatch.delitem(_projection._LIBRARIES, "tsne")
     monkeypatch.setattr(_projection, "_tsne", lambda vectors: first_two)
     x, y = toy_images(6, seed=2)
     np.savez("new.npz", x=x, y=y)
