@@ -1,10 +1,11 @@
 """Large host arrays: allocation without page faults, and threaded passes over them.
 
 The C allocator returns large blocks to the system, so each training step would fault its
-temporaries in again, at several times the cost of filling them. `empty` reuses a block once the
-last view of it is gone.
+temporaries in again, at several times the cost of filling them. `empty` reuses a large block once
+the last view of it is gone.
 """
 
+import ctypes
 import math
 import operator
 import weakref
@@ -18,7 +19,8 @@ from capsnet._devices import Array, array_module, is_gpu_array
 from capsnet.kernels import _backend
 from capsnet.kernels._threads import cut, each, free_threads
 
-_SMALLEST_BLOCK = 128 << 10
+_SMALLEST_ALIGNED = 128 << 10
+_SMALLEST_BLOCK = 1 << 20  # under this, keeping track of a block costs more than it saves
 _MOST_IDLE_BYTES = 384 << 20
 _CACHE_LINE = 64
 _CACHE_BYTES = 4 << 20
@@ -41,9 +43,9 @@ def empty(shape: Sequence[int], like: Array, dtype: DTypeLike | None = None) -> 
     count = math.prod(shape)
     if is_gpu_array(like):
         return array_module(like).empty(tuple(shape), dtype)
-    if count * dtype.itemsize < _SMALLEST_BLOCK:
-        return np.empty(shape, dtype)
-    block = _take_block(count * dtype.itemsize)
+    if (size := count * dtype.itemsize) < _SMALLEST_BLOCK:
+        return np.empty(shape, dtype) if size < _SMALLEST_ALIGNED else _aligned(shape, dtype, size)
+    block = _take_block(size)
     # Behind a memoryview, this array and not the block becomes the base of every later view.
     flat = np.frombuffer(block.data, dtype, count)
     weakref.finalize(flat, _give_back, block).atexit = False
@@ -160,8 +162,14 @@ def _take_block(size: int) -> Array:
     for block in fitting:
         if _idle.pop(id(block), None) is not None:
             return block
+    return _aligned((size,), np.dtype(np.uint8), size)
+
+
+def _aligned(shape: Sequence[int], dtype: np.dtype, size: int) -> Array:
+    """A new array of `size` bytes that starts a cache line, so that no vector straddles two."""
     raw = np.empty(size + _CACHE_LINE, np.uint8)
-    return raw[-raw.ctypes.data % _CACHE_LINE :][:size]
+    start = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # `raw.ctypes` takes much longer
+    return np.ndarray(shape, dtype, raw, -start % _CACHE_LINE)
 
 
 def _give_back(block: Array) -> None:

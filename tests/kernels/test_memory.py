@@ -14,18 +14,26 @@ def no_idle_blocks(monkeypatch):
 
 
 def test_a_block_is_reused_only_after_its_last_view_is_gone():
-    first = empty((300, 300), LIKE)
+    first = empty((1000, 300), LIKE)
     address, corner = first.ctypes.data, first.T[5:][::2]
     del first
-    second = empty((300, 300), LIKE)
+    second = empty((1000, 300), LIKE)
     assert not np.shares_memory(second, corner)
     del corner
-    assert empty((290, 300), LIKE).ctypes.data == address
+    assert empty((990, 300), LIKE).ctypes.data == address
+
+
+@pytest.mark.parametrize("rows", [33, 250, 263, 999])
+def test_a_large_array_starts_a_cache_line(rows):
+    for array in [empty((rows, 1001), LIKE) for _ in range(5)]:
+        assert (array.shape, array.ctypes.data % 64) == ((rows, 1001), 0)
+        assert array.flags.c_contiguous
+        assert array.flags.writeable
 
 
 def test_idle_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(_memory, "_MOST_IDLE_BYTES", 1 << 20)
-    arrays = [empty((100_000 + n,), LIKE) for n in range(10)] + [empty((1 << 20,), LIKE)]
+    monkeypatch.setattr(_memory, "_MOST_IDLE_BYTES", 4 << 20)
+    arrays = [empty((400_000 + n,), LIKE) for n in range(10)] + [empty((4 << 20,), LIKE)]
     arrays.clear()
     assert len(_memory._idle) == 2
 
