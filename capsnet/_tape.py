@@ -17,7 +17,7 @@ Pullback: TypeAlias = Callable[[Any, Sequence[bool]], Sequence[Array | None]]
 """`pullback(g, needs)` gives one gradient per input, or None where it is zero or not needed.
 
 A gradient may keep the axes that its input was broadcast to, and may be `g` or a view of it.
-A pullback never writes into `g`.
+A pullback never writes into `g`. A leaf's gradient need only have a `shape`, and support `+`.
 """
 
 

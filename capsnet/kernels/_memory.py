@@ -168,7 +168,7 @@ def _take_block(size: int) -> Array:
 def _aligned(shape: Sequence[int], dtype: np.dtype, size: int) -> Array:
     """A new array of `size` bytes that starts a cache line, so that no vector straddles two."""
     raw = np.empty(size + _CACHE_LINE, np.uint8)
-    start = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # `raw.ctypes` takes much longer
+    start = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # `raw.ctypes` is much slower
     return np.ndarray(shape, dtype, raw, -start % _CACHE_LINE)
 
 

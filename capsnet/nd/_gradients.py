@@ -8,6 +8,7 @@ from capsnet._devices import Array, array_module
 from capsnet._tape import Leaf, Node, Scope, walk
 from capsnet.kernels._memory import assign, empty_like
 from capsnet.nd._array import NDArray
+from capsnet.nd._lazy import LazyProduct
 from capsnet.nd._op import check_alike, floats, not_an_array, op, quiet
 
 
@@ -130,6 +131,8 @@ def _filled_like(x: NDArray, value: float) -> NDArray:
 def _store(buffer: NDArray, g: Array | None, adds: bool) -> None:
     if type(g) is np.ndarray and not adds:  # the usual case, which needs no device's scope
         assign(buffer.raw, g)
+    elif isinstance(g, LazyProduct) and not adds:
+        g.write(buffer.raw)
     else:
         _store_on_device(buffer, g, adds)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from capsnet._devices import Array
+from capsnet._tape import Leaf
 from capsnet.kernels import _conv, _dense
 from capsnet.kernels._memory import reshaped
 from capsnet.kernels._norm import face as _norm
@@ -12,6 +13,7 @@ from capsnet.kernels._products import matmul
 from capsnet.nd import _draws
 from capsnet.nd._array import NDArray
 from capsnet.nd._kernels import call_kernel
+from capsnet.nd._lazy import leaf_product
 from capsnet.nd._op import check_alike, checked_axis, floats, op, track
 from capsnet.nd._streams import noise
 
@@ -31,12 +33,13 @@ def dense(
     x = reshaped(data.raw, (math.prod(leading), width))
     y = _dense.affine(x, w, None if bias is None else bias.raw, relu)
     gate = y if relu else None
+    product = leaf_product if isinstance(weight._node, Leaf) else matmul
 
     def pullback(g: Array, needs: Sequence[bool]) -> tuple[Array, Array, Array]:
         g, gbias = _dense.before_relu(reshaped(g, (len(x), len(w))), gate)
         return (
             matmul(g, w).reshape(shape) if needs[0] else None,
-            matmul(g.T, x) if needs[1] else None,
+            product(g.T, x) if needs[1] else None,
             gbias,
         )
 
