@@ -13,9 +13,9 @@
 
 namespace products {
 
-constexpr int kHeight = 6;             // by kWidest, the tile fills 24 of 32 or 12 of 16 registers
-constexpr Index kDepth = 128;          // a panel of b stays in the first-level cache
-constexpr Index kRows = 48 * kHeight;  // and a block of a in the second
+constexpr int kHeight = 6;  // by kWidest, the tile fills 24 of 32 or 12 of 16 registers
+constexpr Index kDepth = 512 / kWidest;  // a panel of b stays in the first-level cache
+constexpr Index kRows = 48 * kHeight;    // and a block of a in the second
 
 constexpr Index kSmallestTask = 1 << 20;  // multiply-adds
 constexpr Index kAccessCost = 32;         // one memory access takes about as long as so many
@@ -28,7 +28,7 @@ struct Panel {
   Rows<T> out;
   Index rows, depth, columns;
   bool add;
-  bool new_a;  // whether this is the first panel to read that block of a
+  bool fetch_a, fetch_out;  // whether they are worth prefetching
 };
 
 // Prefetches a matrix in so many instalments.
@@ -95,9 +95,9 @@ void multiply_panel(const Panel<T>& panel, const Panel<T>& next) {
   pack<Width>(panel.b, panel.depth, panel.columns, packed);
   const Index tiles = (panel.rows + kHeight - 1) / kHeight;
   Instalments<T> coming[] = {
-      {next.a, next.new_a ? next.rows : 0, next.new_a ? next.depth : 0, tiles},
+      {next.a, next.fetch_a ? next.rows : 0, next.fetch_a ? next.depth : 0, tiles},
       {next.b, next.depth, next.columns, tiles},
-      {{next.out.data, next.out.pitch, 1}, next.rows, next.columns, tiles},
+      {{next.out.data, next.out.pitch, 1}, next.fetch_out ? next.rows : 0, next.columns, tiles},
   };
   for (Index row = 0; row < panel.rows; row += kHeight) {
     for (Instalments<T>& matrix : coming) matrix.fetch();
@@ -141,7 +141,8 @@ void multiply_alone(View<const T, 3> a, View<const T, 3> b, View<T, 3> out, bool
                               depth,
                               std::min(kColumns, n - column),
                               add || step > 0,
-                              column == 0};
+                              column == 0 && count > 1,  // the hardware follows a lone matrix
+                              step == 0};
           if (waiting) multiply_panel<kWidest>(*waiting, next);
           waiting = next;
         }

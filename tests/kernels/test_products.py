@@ -15,7 +15,7 @@ def exact(a, b):
 def test_random_sizes_and_layouts(body, rng, dtype):
     layouts = [np.asarray, *LAYOUTS.values()]
     for _ in range(120):
-        m, k, n = (rng.integers(1, rng.choice([8, 20, 80, 300])) for _ in range(3))
+        m, k, n = (rng.integers(1, rng.choice([8, 20, 80, 560])) for _ in range(3))
         a, b, start = (rng.standard_normal(s).astype(dtype) for s in [(m, k), (k, n), (m, n + 2)])
         out, add = start.copy(), bool(rng.integers(2))
         multiply(rng.choice(layouts)(a), rng.choice(layouts)(b), out[:, 1:-1], add=add)
