@@ -100,7 +100,7 @@ def test_a_table_on_a_terminal_sends_it_no_commands():
 
 def test_the_fit_shows_dates_as_dates_and_a_long_name_within_the_picture(tmp_path, monkeypatch):
     name = "Net sales after all discounts\nand returns\x1b " * 4
-    table = {"day": np.datetime64("2024-01-01") + 9 * np.arange(40), name: np.arange(40) / 3}
+    table = {"day": np.arange("2024-01-01", "2024-12-26", 9, "M8[D]"), name: np.arange(40) / 3}
     run = capsnet.train("dvi", table, tmp_path / "run", target=-1, **QUICK)
     figures, savefig = [], Figure.savefig
     monkeypatch.setattr(
