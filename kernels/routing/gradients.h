@@ -25,14 +25,11 @@ class VoteGradient {
   VoteGradient(const Share<T>& share, Capsules<const T> shared,
                const std::vector<Factors<const T>>& factors,
                const std::vector<Capsules<const T>>& vectors)
-      : share_(share), sources_(vectors), terms_(factors.size()) {
+      : share_(share), factors_(factors), sources_(vectors), terms_(factors.size()) {
     require(factors.size() == vectors.size(), "routing: expected a vector for each factor");
     sources_.push_back(shared);
+    for (const auto& array : factors_) share.check(array);
     for (const auto& array : sources_) share.check(array);
-    for (const auto& array : factors) {
-      share.check(array);
-      factors_.push_back(array.data);
-    }
     vectors_.resize(share.J * std::min(kMostGroups, share.groups) * (terms_ + 1) * share.D);
   }
 
@@ -59,8 +56,9 @@ class VoteGradient {
   // Fetches the factors of the run that starts at input i, in J * kRun steps.
   void prefetch_factors(Index i, Index step) const {
     if (step * kVectorBytes % kLineBytes) return;
-    for (const T* factors : factors_) {
-      for (Index n = 0; n < groups_; n++) prefetch(factors + offset(n, i, step), 1);
+    for (const auto& factors : factors_) {
+      for (Index n = 0; n < groups_; n++)
+        prefetch(factors.at(first_group_ + n, i) + step * kLanes<T>, 1);
     }
   }
 
@@ -73,7 +71,7 @@ class VoteGradient {
       const Vector<T>* row = vectors(n, j);
       std::array<Vector<T>, Terms> factors;
       UNROLL for (int t = 0; t < Terms; t++) {
-        factors[t] = load(factors_[first + t] + offset(n, i, j));
+        factors[t] = load(factors_[first + t].at(first_group_ + n, i, j));
       }
       for (Index d = 0; d < D; d++, row += terms + 1) {
         Vector<T> sum = first == 0 ? row[terms] : gvotes[d * Pitch + n];
@@ -83,17 +81,13 @@ class VoteGradient {
     }
   }
 
-  Index offset(Index n, Index i, Index j) const {
-    return (((first_group_ + n) * share_.I + i) * share_.J + j) * kLanes<T>;
-  }
-
   // (D, terms + 1)
   Vector<T>* vectors(Index n, Index j) {
     return &vectors_[(n * share_.J + j) * share_.D * (terms_ + 1)];
   }
 
   const Share<T>& share_;
-  std::vector<const T*> factors_;
+  const std::vector<Factors<const T>>& factors_;
   std::vector<Capsules<const T>> sources_;  // the terms' vectors, then `shared`
   Index terms_, first_group_ = 0, groups_ = 0;
   Vectors<T> vectors_;
